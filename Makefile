@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PACKAGES := orchestrator analysis tasks methods cohort
 
-.PHONY: install demo test test-long lint typecheck bench
+.PHONY: install demo test test-long test-environments lint typecheck bench
 
 install: $(VENV)/installed
 
@@ -16,10 +16,13 @@ demo: install
 	$(BIN)/scsweep demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not long"
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not long and not environments"
 
 test-long: install
 	$(BIN)/python -m pytest -m long
+
+test-environments: install
+	$(BIN)/python -m pytest -m environments
 
 lint: install
 	$(BIN)/ruff check .

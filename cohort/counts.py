@@ -22,15 +22,22 @@ class Counts:
     location: str
     technical: np.ndarray
     """A mask of the mitochondrial and ribosomal genes and the spike-ins."""
+    var: pd.DataFrame | None = None
 
     @classmethod
     def of_modality(cls, matrix: sparse.csr_matrix, var: pd.DataFrame, modality: str, location: str) -> "Counts":
         keep = features.of_modality(var, modality)
         if not keep.all():
             matrix, var = matrix[:, keep], var[keep]
-        return cls(
-            matrix, var.index.to_numpy(dtype=str), features.mitochondrial(var), location, features.technical(var)
-        )
+        names = var.index.to_numpy(dtype=str)
+        return cls(matrix, names, features.mitochondrial(var), location, features.technical(var), var)
+
+    def feature_table(self) -> pd.DataFrame:
+        """Each feature's `symbol` and `ensembl_id`, blank where the file has no ids, and nothing else of its var."""
+        var = pd.DataFrame(index=self.features) if self.var is None else self.var
+        ids = features.gene_ids(var)
+        columns = {"symbol": features.symbols(var).to_numpy(), "ensembl_id": "" if ids is None else ids.to_numpy()}
+        return pd.DataFrame(columns, index=self.features, dtype=object)
 
 
 class NotCounts(Exception):

@@ -5,6 +5,8 @@ from .autoencoders import ABLATIONS, CCVGAE, GENES, OTHER_ENCODERS, OTHER_GRAPHS
 from .controls import CONTROLS
 from .count_models import PEAKVI, POISSONVI, SCVI, SCVI_BATCH
 from .integration import HARMONY
+from .programs.cellama import CELLAMA
+from .programs.seurat import SEURAT
 
 _FACTORISATIONS = (
     classical.pca,
@@ -25,6 +27,8 @@ GROUPS = {
     "graphs": (CCVGAE, *OTHER_GRAPHS),
     "baselines": (CCVGAE, *RNA_BASELINES, *ATAC_BASELINES),
     "integration": (HARMONY, SCVI_BATCH),
+    "seurat": SEURAT,
+    "foundation": (CELLAMA,),
     "controls": CONTROLS,
 }
 BUILTIN = {method.name: method for group in ((CCVGAE, GENES), *GROUPS.values()) for method in group}

@@ -9,7 +9,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType
@@ -38,10 +38,12 @@ class PackedMethod:
     """As JSON values, for people to read."""
     identity: str
     """A digest of the code and the settings."""
-    imports: frozenset[str]
-    _takes_seed: bool
-    _pickle: bytes
-    _sources: dict[str, Source]
+    program: Any = None
+    """The `PackedProgram` of a method that is one. The fields below are a function's."""
+    imports: frozenset[str] = frozenset()
+    _takes_seed: bool = False
+    _pickle: bytes = b""
+    _sources: dict[str, Source] = field(default_factory=dict)
 
     @property
     def sees_held_out(self) -> bool:
@@ -84,6 +86,17 @@ def pack(method: Method, settings: Mapping[str, Any]) -> PackedMethod:
     if travels:
         identity.imports.add(home)  # What pickles by name, such as a cached helper, is found in its source.
     parameters = inspect.signature(function).parameters
+    return replace(
+        describe(method, settings, digest),
+        imports=imports,
+        _takes_seed="seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values()),
+        _pickle=pickled.getvalue(),
+        _sources=identity.imports.user_sources,
+    )
+
+
+def describe(method: Method, settings: Mapping[str, Any], identity: str) -> PackedMethod:
+    """All but the means to run it."""
     return PackedMethod(
         method.name,
         method.input,
@@ -94,11 +107,7 @@ def pack(method: Method, settings: Mapping[str, Any]) -> PackedMethod:
         {name: getattr(method, name) for name in ("family", "description", "citation")},
         method.seconds,
         to_jsonable_python(dict(settings), fallback=lambda v: getattr(v, "__qualname__", type(v).__name__)),
-        digest,
-        imports,
-        "seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values()),
-        pickled.getvalue(),
-        identity.imports.user_sources,
+        identity,
     )
 
 

@@ -17,6 +17,8 @@ from .worker import Outcome, Outcomes
 class Attempt:
     task: Task
     request: Request
+    grace: float = 0
+    """Seconds beyond the time limit."""
     stream: Any = None
     where: dict[str, Any] = field(default_factory=dict)
     """Node, process and time, once the worker has begun."""
@@ -39,7 +41,7 @@ class Attempt:
 
     @property
     def overdue(self) -> bool:
-        return self.began is not None and time.monotonic() - self.began > self.request.time_limit
+        return self.began is not None and time.monotonic() - self.began > self.request.time_limit + self.grace
 
     def failed(self, cause: Cause, reason: str, traceback: str = "") -> Outcomes:
         info = {"started": time.time()} if self.began is None else {"seconds": time.monotonic() - self.began}

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from ..methods.contract import CONTROL, Method, unknown
 from ..methods.packing import PackedMethod, pack
+from ..methods.program import Program
 from ..methods.registry import check_installed, found
 from ..methods.settings import resolve_settings
 from ..tasks.errors import UsageError
+from ..tasks.programs.packing import pack_program
 from ..tasks.settings import Recipe, Scoring
 from .presets import DEFAULT_METHODS, DEFAULT_SEED, PRESETS, Preset, members
 from .resources import Wishes
@@ -87,7 +90,7 @@ def configure(sweep: Sweep) -> Configuration:
             with found(wanted) as declared:
                 method = preset.version_of(declared) if preset else declared
                 check_installed(method)
-                for label, packed in _combinations(method, entry, defaults.get(method.name, {}), settings, grid):
+                for label, packed in _combinations(method, entry, defaults, settings, grid, sweep.locate):
                     if methods.setdefault(label, packed).identity != packed.identity:
                         raise UsageError(f"Two different methods are named '{label}'. Give one another name.")
                     wishes[label] = _wishes(method, entry, settings)
@@ -135,19 +138,27 @@ def _wishes(method: Method, entry: MethodEntry, settings: Settings) -> Callable[
 
 
 def _combinations(
-    method: Method, entry: MethodEntry, defaults: dict[str, Any], settings: Settings, grid: Settings
+    method: Method,
+    entry: MethodEntry,
+    defaults: Mapping[str, dict[str, Any]],
+    settings: Settings,
+    grid: Settings,
+    locate: Callable[[str], Path],
 ) -> Iterator[tuple[str, PackedMethod]]:
     """The method at each point of its grid, under a name such as ``ccvgae(dropout=0;w_kl=0.1)``."""
     names, label = list(method.parameters), entry.name or method.name
     for name in ((entry.settings.keys() - Wishes.model_fields.keys()) | entry.grid.keys()) - set(names):
         raise UsageError(f"Method '{method.name}': {unknown('setting', name, names)}")
-    given = {name: value for name, value in defaults.items() if name in names} | settings.take(method.name, names)
+    given = {name: value for name, value in defaults.get(method.name, {}).items() if name in names}
+    given |= settings.take(method.name, names)
     given |= entry.settings | settings.take(label, names, shared=False)
     axes = {name: values for name, values in grid.take(method.name, names).items() if name not in entry.settings}
     axes |= entry.grid
     if (size := math.prod(map(len, axes.values()))) > MAX_COMBINATIONS:
         raise UsageError(f"The grid of '{label}' has {size} combinations; the limit is {MAX_COMBINATIONS}.")
     for values in product(*axes.values()):
-        packed = pack(method, resolve_settings(method, given | dict(zip(axes, values, strict=True))))
+        resolved = resolve_settings(method, given | dict(zip(axes, values, strict=True)))
+        is_program = isinstance(method.function, Program)
+        packed = pack_program(method, resolved, locate) if is_program else pack(method, resolved)
         point = ";".join(f"{name}={packed.settings[name]}".removesuffix(".0") for name in sorted(axes))
         yield f"{label}({point})" if point else label, packed

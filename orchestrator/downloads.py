@@ -1,17 +1,25 @@
-"""Gathering datasets, with a bar for each download on a terminal and plain lines elsewhere."""
+"""A bar for each download on a terminal, and plain lines elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import progress
 from rich.console import Console
 
 from ..cohort.dataset import Dataset
+from ..cohort.download import OnProgress
 from ..cohort.gathering import Gathered, gather
 
 
 def gather_showing_progress(datasets: Sequence[Dataset], console: Console, *, fetch: bool = True) -> list[Gathered]:
     if not any(isinstance(dataset.path, str) for dataset in datasets):
         return gather(datasets, lambda *_: None)
+    with showing_progress(console) as show:
+        return gather(datasets, show, fetch=fetch)
+
+
+@contextmanager
+def showing_progress(console: Console) -> Iterator[OnProgress]:
     columns = (progress.BarColumn(20), progress.DownloadColumn(), progress.TransferSpeedColumn())
     name_column, rows = progress.TextColumn("{task.description}", markup=False), dict[str, progress.TaskID]()
     bars = progress.Progress(*columns, name_column, console=console, transient=True, disable=not console.is_terminal)
@@ -23,4 +31,4 @@ def gather_showing_progress(datasets: Sequence[Dataset], console: Console, *, fe
         bars.update(rows[name], completed=have, visible=have != total)
 
     with bars:
-        return gather(datasets, show, fetch=fetch)
+        yield show

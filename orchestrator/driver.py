@@ -11,16 +11,18 @@ from rich.console import Console
 from .. import __version__
 from ..analysis.exports import VIEWS, write_views
 from ..analysis.results import Results
+from ..cohort.cache import file_stamp
 from ..cohort.gathering import NOT_FETCHED
 from ..tasks.errors import StorageError, UsageError
 from ..tasks.manifest import MANIFEST
+from ..tasks.programs.environments import is_built
 from ..tasks.shards import Store
 from .exclusive import sole_driver
 from .plan import Plan, Task, make_plan, missing_tasks
 from .progress import Progress
 from .signals import unwinding_on_signals
 from .spec import Sweep
-from .survey import SURVEY, file_stamp
+from .survey import SURVEY
 from .tracking import DATABASE, Tracker
 
 _CURRENT = ".views"
@@ -141,6 +143,10 @@ def _announce(plan: Plan, tasks: list[Task], console: Console) -> None:
             console.print(f"failed {name}: {dataset.problem}", style="red")
         for note in dataset.notes:
             console.print(f"{name}: {note}.", style="yellow")
+    for name in sorted({task.cell.method for task in tasks if task.stage == "embed"}):
+        program = plan.configuration.methods[name].program
+        if program and program.declared.environment and not is_built(program.declared.environment):
+            console.print(f"{name} first installs an environment of its own, once on each node. That can take minutes.")
     if plan.previous and (left := set(map(str, plan.previous.cells)) - set(map(str, manifest.cells))):
         console.print(f"{len(left)} cells of the last run are not in this grid. Name them again to get them back.")
 

@@ -9,11 +9,13 @@ import ray
 
 from ..tasks.metrics.catalogue import SUITES
 from ..tasks.metrics.subject import Subject, codes
+from ..tasks.programs.job import Allowance
 from ..tasks.shards import embedding_array
 from . import worker
 from .plan import Plan, Task
 from .preparing import PrepareOrder
 from .recorder import Recorder
+from .resources import Request, usable
 
 
 class Orders:
@@ -38,7 +40,7 @@ class Orders:
             if not self._users_left[dataset]:
                 self._prepared.pop(dataset, None)
 
-    def of(self, task: Task, threads: int) -> tuple[Any, ...]:
+    def of(self, task: Task, request: Request) -> tuple[Any, ...]:
         """A stage of `worker`, and its arguments."""
         configuration, dataset = self._plan.configuration, self._plan.manifest.datasets[task.cell.dataset]
         if task.stage == "prepare":
@@ -48,7 +50,11 @@ class Orders:
             # To a method, the cells without a batch are one more.
             shown = None if batches is None else np.where(batches < 0, batches.max() + 1, batches)
             method = configuration.methods[task.cell.method]
-            return worker.embedding, self._prepared[dataset.prepare_key][0], shown, method, task.cell.seed, threads
+            given = (self._prepared[dataset.prepare_key][0], shown, method, task.cell.seed)
+            if method.program is None:
+                return worker.embedding, *given, request.cpus
+            allowed = Allowance(request.cpus, usable(request.gpu_share), request.time_limit, self._plan.manifest.run_id)
+            return worker.running_program, *given, allowed
         reads_counts = any("counts" in SUITES[name].reads for name in task.suites)
         evidence = self._prepared[dataset.prepare_key][1] if reads_counts else None
         subject = Subject(embedding_array(self._recorder.embedding(task.cell.embed_key).table), labels, batches)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from ..cohort.cache import file_stamp
 from ..cohort.cell_table import CellTable
 from ..cohort.dataset import DatasetError
 from ..tasks.manifest import DatasetRecord
 from ..tasks.metrics.subject import Evidence, codes
 from ..tasks.settings import Recipe, Scoring
 from ..tasks.threads import pinned
-from .survey import file_stamp
 
 if TYPE_CHECKING:
     from ..tasks.prepare import Prepared

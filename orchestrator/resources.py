@@ -44,6 +44,11 @@ class Request(NamedTuple):
         return f"{self.cpus} CPU, {self.memory_gb:g} GB" + (f", {self.gpu_share:g} GPU" if self.gpu_share else "")
 
 
+def usable(gpu_share: float) -> float:
+    """The rest of a share is left for the process's CUDA context, which torch does not count."""
+    return 0.9 * gpu_share if gpu_share < 1 else 1.0
+
+
 def estimate(dataset: DatasetRecord, work: Literal["prepare", "score"] | Input, wishes: Wishes, gpu: bool) -> Request:
     """`work` is a stage, or the input of a method. Sizes per cell are a little above the built-in methods' peaks."""
     cells, features = dataset.n_cells, min(dataset.n_features, dataset.recipe["n_features"])

@@ -25,6 +25,7 @@ from .worker import Outcomes
 _SMALLEST_WINDOW = 4
 _READERS_ON_A_BARE_HEAD = 2
 _CHECK_SECONDS = 0.5
+_SETUP_SECONDS = 4 * 3600
 
 
 class Scheduler:
@@ -154,12 +155,14 @@ class Scheduler:
 
     def _start(self, task: Task, request: Request) -> None:
         task.attempts += 1
-        attempt = Attempt(task, request)
+        is_program = task.stage == "embed" and self._plan.configuration.methods[task.cell.method].program
+        # A program's worker keeps its time, so as to keep its log too, and not to count building its environment.
+        attempt = Attempt(task, request, grace=_SETUP_SECONDS if is_program else 0)
         if refusal := self._refusal(task, request):
             self._conclude(attempt, attempt.failed("error", refusal))
         else:
             attempt.stream = self._pool.submit(
-                request, *self._orders.of(task, request.cpus), at_home=task.stage == "prepare"
+                request, *self._orders.of(task, request), at_home=task.stage == "prepare"
             )
             self._running[attempt.stream] = attempt
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 from ruamel.yaml import YAML, YAMLError
 
 from ..cohort.sources import datasets_in
 from ..methods.contract import unknown
+from ..methods.program import program
 from ..tasks.errors import UsageError
 
 Source = str | Path | Mapping[str, Any]
@@ -61,6 +62,12 @@ class Sweep(BaseModel):
     round_counts: bool | None = None
     out: str | None = None
     tracking_uri: str | None = None
+    _folder: Path = PrivateAttr(default_factory=Path)
+    _typed: list[Any] = PrivateAttr(default_factory=list)
+
+    def locate(self, setting: str) -> Path:
+        """The path in a setting: from the sweep file's folder, unless the caller gave it."""
+        return (Path() if setting in self._typed else self._folder) / Path(setting).expanduser()
 
     @field_validator("datasets", "methods", "seeds", "suites", mode="before")
     @classmethod
@@ -86,9 +93,10 @@ def build_sweep(data: Source | Iterable[Source], **options: Any) -> Sweep:
 
     given = {name: value for name, value in options.items() if value is not None}
     sweep = _validated(Sweep, fields | given, "")
+    sweep._folder, sweep._typed = folder, list(given.get("settings", {}).values())
     sweep.settings = fields.get("settings", {}) | sweep.settings
     if sweep.methods:
-        sweep.methods = [_method_entry(entry, "methods: ") for entry in sweep.methods]
+        sweep.methods = [_method_entry(entry, "methods: ", Path()) for entry in sweep.methods]
 
     if "cell_table" in given:  # As typed, not relative to a sweep file.
         sweep.cell_table = str(Path(given["cell_table"]).expanduser().absolute())
@@ -121,7 +129,7 @@ def _read_sweep_file(path: Path, overriding: Mapping[str, Any]) -> dict[str, Any
     sweep = _validated(Sweep, fields, f"{path}: ")
     fields["settings"], fields["grid"] = _without(sweep.settings, overriding), _without(sweep.grid, overriding)
     if sweep.methods:
-        fields["methods"] = [_method_entry(entry, f"{path}: methods: ") for entry in sweep.methods]
+        fields["methods"] = [_method_entry(entry, f"{path}: methods: ", path.parent) for entry in sweep.methods]
         for entry in fields["methods"]:
             if isinstance(entry.method, str) and ".py:" in entry.method:
                 entry.method = str(path.parent / Path(entry.method).expanduser())
@@ -131,9 +139,14 @@ def _read_sweep_file(path: Path, overriding: Mapping[str, Any]) -> dict[str, Any
     return fields
 
 
-def _method_entry(entry: Any, where: str) -> MethodEntry:
+def _method_entry(entry: Any, where: str, folder: Path) -> MethodEntry:
     if isinstance(entry, MethodEntry):
         return entry
+    if isinstance(entry, Mapping) and "command" in entry and "method" not in entry:
+        if not entry.get("name"):
+            raise UsageError(f"{where}the command {entry['command']!r} needs a name beside it.")
+        declaration: dict[str, Any] = {"folder": folder} | {k: v for k, v in entry.items() if k != "grid"}
+        entry = {"method": program(**declaration), "grid": entry.get("grid", {})}
     return _validated(MethodEntry, entry if isinstance(entry, Mapping) else {"method": entry}, where)
 
 

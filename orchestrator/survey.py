@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from ..cohort.cache import file_stamp
 from ..cohort.cell_table import CellTable
 from ..cohort.dataset import Dataset, DatasetError, annotation_columns, by_modality, check_names
 from ..cohort.gathering import Gathered
@@ -17,12 +18,6 @@ from ..tasks.settings import Recipe
 from ..tasks.shards import Store
 
 SURVEY = "files.json"
-
-
-def file_stamp(path: Path) -> list[int]:
-    # The change time also catches a copy that keeps the size and the modification time.
-    stat = path.stat()
-    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
 
 
 class Survey:

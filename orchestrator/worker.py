@@ -7,7 +7,6 @@ import io
 import os
 import platform
 import re
-import sys
 import threading
 import time
 import traceback
@@ -27,17 +26,17 @@ from ..methods.contract import NotApplicable
 from ..tasks.embed import EmbeddingError, embed
 from ..tasks.metrics.catalogue import SUITES
 from ..tasks.metrics.subject import Evidence, Subject
+from ..tasks.programs.job import embed_by_program
+from ..tasks.programs.process import ProgramError
 from ..tasks.score import score
 from ..tasks.settings import Scoring
 from .preparing import PrepareOrder, prepare_file
-from .resources import Cause
+from .resources import Cause, usable
 
 _KEPT_OUTPUT = 4000
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "torch", "torch-geometric", "openTSNE", "leidenalg", "igraph")
 _GPU_EXHAUSTED = re.compile(r"(CUDA|HIP)( error:)? out of memory|CU\w+_ALLOC_FAILED|RESOURCE_EXHAUSTED: Out of memory")
-_HOST_EXHAUSTED = re.compile(r"can't allocate memory|std::bad_alloc")
-# The rest of a share is left for the process's CUDA context, which torch does not count.
-_USABLE_SHARE = 0.9
+_HOST_EXHAUSTED = re.compile(r"can't allocate memory|std::bad_alloc|cannot allocate vector|(?<!OutOf)MemoryError\b")
 
 
 @dataclass(frozen=True)
@@ -65,15 +64,16 @@ class GpuWorker:
     """An actor, since a process that has started CUDA keeps its card for life."""
 
     def __init__(self, share: float) -> None:
-        import torch
-
-        if torch.cuda.is_available():
-            torch.cuda.set_per_process_memory_fraction(share * _USABLE_SHARE if share < 1 else 1.0)
+        self._share = share
 
     def work(self, driver_code: str, stage: Callable[..., Iterator[Any]], *args: Any) -> Iterator[Any]:
         yield _whereabouts()
+        from torch import cuda
+
+        if stage is not running_program and cuda.is_available():  # A program has a CUDA context of its own.
+            cuda.set_per_process_memory_fraction(usable(self._share))
         (outcomes,) = stage(driver_code, *args)
-        cuda, outcome = sys.modules["torch"].cuda, outcomes[""]
+        outcome = outcomes[""]
         if cuda.is_initialized() and not outcome.failure:
             if peak := cuda.max_memory_allocated():
                 outcome.info.update(device=cuda.get_device_name(), peak_gpu_memory_mb=peak / 2**20)
@@ -96,6 +96,16 @@ def preparing(driver_code: str, order: PrepareOrder) -> Iterator[Any]:
 
 def embedding(driver_code: str, *args: Any) -> Iterator[Outcomes]:
     yield {"": measured(driver_code, embed, *args)}
+
+
+def running_program(driver_code: str, *args: Any) -> Iterator[Outcomes]:
+    outcome = measured(driver_code, embed_by_program, *args)
+    if outcome.value:
+        (embedded, facts), info = outcome.value, outcome.info
+        info["seconds"] -= facts["setup_seconds"]
+        info["peak_memory_mb"] += facts.pop("program_memory_mb")
+        outcome = Outcome(info | facts, embedded)
+    yield {"": outcome}
 
 
 def scoring(
@@ -128,6 +138,9 @@ def measured(driver_code: str, function: Callable[..., Any], *args: Any) -> Outc
         return Outcome(info, skipped=str(reason) or "the method does not apply")
     except (DatasetError, EmbeddingError) as error:
         return Outcome(info, failure=str(error))
+    except ProgramError as error:
+        cause: Cause = "time" if error.overdue else "crash" if error.killed else cause_of(error)
+        return Outcome(info, None, str(error), f"Log:\n{error.log}" if error.log else "", cause)
     except (Exception, SystemExit) as error:
         printed = f"\nOutput:\n{output.getvalue()[-_KEPT_OUTPUT:]}" if output.tell() else ""
         return Outcome(

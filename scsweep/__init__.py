@@ -14,17 +14,20 @@ if TYPE_CHECKING:
     from .analysis.results import Results
     from .api import load, run, score
     from .methods.contract import Data, NotApplicable, method
+    from .methods.program import Published, program
     from .tasks.errors import UsageError
 
-__all__ = ["Data", "NotApplicable", "Results", "UsageError", "load", "method", "run", "score"]
+__all__ = ["Data", "NotApplicable", "Published", "Results", "UsageError", "load", "method", "program", "run", "score"]
 
 _HOMES = {
     "Data": ".methods.contract",
     "NotApplicable": ".methods.contract",
+    "Published": ".methods.program",
     "Results": ".analysis.results",
     "UsageError": ".tasks.errors",
     "load": ".api",
     "method": ".methods.contract",
+    "program": ".methods.program",
     "run": ".api",
     "score": ".api",
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -248,6 +249,22 @@ def fetch(
     from .fetching import fetch_sources
 
     raise typer.Exit(0 if fetch_sources(data, out, files, table_only=table_only) else 1)
+
+
+@_command("weights")
+def weights(
+    methods: Annotated[list[str], Argument(help="Methods or groups.")],
+    accept: Annotated[bool, Option("--accept-licence", help="Accept each licence without being asked.")] = False,
+) -> None:
+    """Show a pretrained model's licence, and fetch its weights from the publisher."""
+    from .weights import fetch_weights
+
+    def accepts() -> bool:
+        if not (accept or sys.stdin.isatty()):
+            raise UsageError("To download under that licence, add --accept-licence.")
+        return accept or typer.confirm("  Download under that licence?")
+
+    raise typer.Exit(0 if fetch_weights([name for text in methods for name in _split(text) or ()], accepts) else 1)
 
 
 @_command("status")

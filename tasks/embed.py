@@ -47,9 +47,7 @@ def embed(
     data = _Watched(**given)
     with method.unpacked() as function, pinned(threads):
         _seed_globals(seed, threads, "torch" in method.imports)
-        embedding = checked_embedding(function(data, seed), len(prepared.cells))
-    if (embedding == embedding[0]).all():
-        raise EmbeddingError("The embedding is constant: every cell is at the same point.")
+        embedding = varying_embedding(function(data, seed), len(prepared.cells))
     notes = {str(name): float(value) for name, value in data.notes.items()}
     return Embedded(embedding, notes, batches is not None and "looked" in vars(data))
 
@@ -62,6 +60,13 @@ def _seed_globals(seed: int, threads: int, needs_torch: bool) -> None:
         torch.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
+
+
+def varying_embedding(result: Any, n_cells: int) -> np.ndarray:
+    embedding = checked_embedding(result, n_cells)
+    if (embedding == embedding[0]).all():
+        raise EmbeddingError("The embedding is constant: every cell is at the same point.")
+    return embedding
 
 
 def checked_embedding(result: Any, n_cells: int | None = None) -> np.ndarray:

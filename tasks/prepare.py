@@ -38,12 +38,16 @@ class Prepared:
     raw: Counts | None = None
     """The whole file, where some method asks for ``all_counts``."""
 
+    def all_counts(self) -> sparse.csr_matrix:
+        assert self.raw is not None
+        return self.raw.matrix[self.cells]
+
     def data(self, form: Input, batches: np.ndarray | None = None) -> Data:
         """A copy that a method is free to change."""
         features = self.features
         if form == "all_counts":
             assert self.raw is not None
-            matrix, features = self.raw.matrix[self.cells], self.raw.features
+            matrix, features = self.all_counts(), self.raw.features
         elif form == "scaled":
             shifted, background = _scaled(self.lognorm, self.clip)
             matrix = shifted.astype(np.float32).toarray()

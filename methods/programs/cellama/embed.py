@@ -1,0 +1,41 @@
+"""Encode "Top genes are A, B, ..., and Z." for each cell."""
+
+from typing import Any
+
+import numpy as np
+from scsweep_job import Job
+
+
+def sentence(genes: np.ndarray) -> str:
+    *first, last = genes if len(genes) else ["none"]
+    return f"Top genes are {', '.join(first)}, and {last}." if first else f"Top genes are {last}."
+
+
+def top_genes(counts: Any, symbols: np.ndarray, n_top: int) -> list[np.ndarray]:
+    """By raw count. Ties go by name, so that the order of the file's genes plays no part."""
+    by_name = np.argsort(np.argsort(symbols))
+    rows = zip(*(np.split(part, counts.indptr[1:-1]) for part in (counts.indices, counts.data)), strict=True)
+    return [symbols[genes[np.lexsort((by_name[genes], -values))[:n_top]]] for genes, values in rows]
+
+
+def main() -> None:
+    job = Job()
+    counts = job.counts()
+    symbols = counts.var["symbol"].astype(str)
+    # The encoder reads any text, so all that can be asked of a name is that it is not a bare id.
+    named = ~symbols.str.fullmatch(r"\d*|nan|(ENS[A-Z]*G|FBgn|WBGene)\d+(\.\d+)?").to_numpy()
+    if named.mean() < 0.1:
+        job.fail(f"Only {named.sum():,} of {len(named):,} genes have symbols. Add a gene_symbols column to var.")
+    if job.settings["top_genes"] < 1:
+        job.fail("top_genes must be at least 1.")
+    job.note(genes_matched=named.sum(), genes_matched_share=named.mean())
+    sentences = list(map(sentence, top_genes(counts.X, symbols.to_numpy(str), job.settings["top_genes"])))
+
+    from sentence_transformers import SentenceTransformer
+
+    encoder = SentenceTransformer(str(job.weights), device=job.start_torch())
+    job.save(counts.obs_names, encoder.encode(sentences, show_progress_bar=False))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""A program's side of the file contract. It is copied into each job's folder, and runs on Python 3.9 or later."""
+
+from __future__ import annotations
+
+import json
+import random
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+LEAST_MATCHED_SHARE = 0.1
+"""Of the file's genes or of the vocabulary, whichever is smaller."""
+
+
+class Job:
+    """The job whose folder the program was started in. Opening it seeds Python's and NumPy's generators."""
+
+    def __init__(self) -> None:
+        self.folder = Path.cwd()
+        order = json.loads((self.folder / "job.json").read_text(encoding="utf-8"))
+        self.seed: int = order["seed"]
+        self.settings: dict[str, Any] = order["settings"]
+        self.threads: int = order["threads"]
+        self.gpu_share: float = order["gpu_share"]
+        self._notes: dict[str, float] = {}
+        random.seed(self.seed)
+        np.random.seed(self.seed)
+
+    @property
+    def weights(self) -> Path:
+        return Path(self.settings["weights"])
+
+    @property
+    def code(self) -> Path:
+        return Path(self.settings["code"])
+
+    def start_torch(self) -> str:
+        """Seed torch, hold it to the job's threads and GPU share, and name the device."""
+        import torch
+
+        torch.manual_seed(self.seed)
+        torch.set_num_threads(self.threads)
+        if not (self.gpu_share and torch.cuda.is_available()):
+            return "cpu"
+        torch.cuda.set_per_process_memory_fraction(float(self.gpu_share))
+        (self.folder / "device.txt").write_text(torch.cuda.get_device_name())
+        return "cuda"
+
+    def counts(self) -> Any:
+        """An AnnData of raw counts, with `symbol` and `ensembl_id` in var, and in obs any `batch` it is shown."""
+        import anndata
+
+        return anndata.read_h5ad(self.folder / "counts.h5ad")
+
+    def matched(self, counts: Any, vocabulary: Iterable[str], aliases: Mapping[str, str] | None = None) -> Any:
+        """The genes that the model knows, in the file's order and under the model's names.
+
+        A gene is found by its Ensembl id, its symbol, or its symbol in any letter case, which is how a mouse gene meets
+        its human namesake. `aliases` leads from further ids or symbols to the vocabulary. Where two genes meet one
+        name, the more exact match stays, or else the one with more counts. Too few matches fail the cell.
+        """
+        known = {name: name for name in vocabulary}
+        exact = {alias: name for alias, name in (aliases or {}).items() if name in known} | known
+        any_case = {str(alias).upper(): name for alias, name in exact.items()}
+        totals = np.asarray(counts.X.sum(axis=0, dtype=np.float64)).ravel()
+        ids, symbols = (counts.var[column].astype(str).to_numpy() for column in ("ensembl_id", "symbol"))
+        columns: dict[str, int] = {}
+        taken: set[int] = set()
+        for names, table in ((ids, exact), (symbols, exact), ([s.upper() for s in symbols], any_case)):
+            for column in np.argsort(-totals, kind="stable"):
+                name = table.get(names[column]) if names[column] else None
+                if name is not None and name not in columns and column not in taken:
+                    columns[name] = column
+                    taken.add(column)
+        if len(columns) < max(1, LEAST_MATCHED_SHARE * min(counts.n_vars, len(known))):
+            self.fail(
+                f"Only {len(columns):,} of {counts.n_vars:,} genes are in the model's vocabulary of {len(known):,}. "
+                f"The file has names like {symbols[len(symbols) // 2]}, and the model like {max(known, default='')}. "
+                "Use data of the model's species, with gene symbols and a gene_ids column."
+            )
+        order = sorted(columns, key=columns.__getitem__)
+        kept = [columns[name] for name in order]
+        self.note(
+            genes_matched=len(kept),
+            genes_matched_share=len(kept) / counts.n_vars,
+            counts_matched_share=totals[kept].sum() / totals.sum(),
+        )
+        subset = counts[:, kept].copy()
+        subset.var_names = order
+        return subset
+
+    def note(self, **numbers: float) -> None:
+        self._notes.update({name: float(value) for name, value in numbers.items()})
+        (self.folder / "notes.json").write_text(json.dumps(self._notes))
+
+    def save(self, cells: Iterable[str], embedding: Any) -> None:
+        """A row for each named cell, in any order."""
+        np.savez(self.folder / "embedding.npz", cells=np.array(list(cells), dtype=str), embedding=np.asarray(embedding))
+
+    def skip(self, reason: str) -> NoReturn:
+        (self.folder / "skipped.txt").write_text(reason, encoding="utf-8")
+        raise SystemExit(0)
+
+    def fail(self, reason: str) -> NoReturn:
+        (self.folder / "failed.txt").write_text(reason, encoding="utf-8")
+        raise SystemExit(reason)
