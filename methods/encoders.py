@@ -1,4 +1,7 @@
-"""The 14 graph encoders, each a PyTorch Geometric layer. Declaring them imports nothing heavy."""
+"""The 14 graph encoders, each a PyTorch Geometric layer. Declaring them imports nothing heavy.
+
+`vgae.messages` computes each layer for the options given here.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,8 +15,6 @@ class Encoder:
     citation: str
     options: dict[str, Any] = field(default_factory=dict)
     takes_weights: bool = False
-    uses_degrees: bool = False
-    """Whether a cell's output depends on more than its own edges."""
 
 
 # Our graphs have their self-loops already. Layers that would sum neighbours average them, because a
@@ -23,7 +24,7 @@ _MEAN = {"aggr": "mean"}
 
 
 def _spectral(layer: str, family: Any, citation: str, **options: Any) -> Encoder:
-    return Encoder(layer, family, citation, options, takes_weights=True, uses_degrees=True)
+    return Encoder(layer, family, citation, options, takes_weights=True)
 
 
 ENCODERS = {

@@ -19,22 +19,8 @@ from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from ..tasks.errors import UsageError
+from ..tasks.threads import WORKER_ENVIRONMENT
 
-
-def thread_variables(threads: int) -> dict[str, str]:
-    """Pinned, so that results do not depend on the machine's size or load."""
-    names = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")]
-    return dict.fromkeys([*names, "VECLIB_MAXIMUM_THREADS"], str(threads))
-
-
-WORKER_ENVIRONMENT = {
-    **thread_variables(1),
-    # The order of a set of strings must not differ between workers.
-    "PYTHONHASHSEED": "0",
-    # glibc would return each step's temporaries to the kernel and fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**27),
-    "MALLOC_TRIM_THRESHOLD_": str(2**29),
-}
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": "ERROR"}
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from ..tasks.threads import thread_variables
 from . import worker
-from .cluster import thread_variables
 from .nodes import Nodes
 from .resources import Request
 

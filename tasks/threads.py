@@ -7,6 +7,22 @@ from functools import lru_cache
 from threadpoolctl import ThreadpoolController
 
 
+def thread_variables(threads: int) -> dict[str, str]:
+    """Pinned, so that results do not depend on the machine's size or load."""
+    names = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "NUMEXPR")]
+    return dict.fromkeys([*names, "VECLIB_MAXIMUM_THREADS"], str(threads))
+
+
+WORKER_ENVIRONMENT = {
+    **thread_variables(1),
+    # The order of a set of strings must not differ between workers.
+    "PYTHONHASHSEED": "0",
+    # glibc would return each step's temporaries to the kernel and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**27),
+    "MALLOC_TRIM_THRESHOLD_": str(2**29),
+}
+
+
 def pinned(threads: int = 1) -> AbstractContextManager[object]:
     return _controller(len(sys.modules)).limit(limits=threads)
 

@@ -1,10 +1,13 @@
 """Likelihoods and regularisers. Sums are over a whole batch; regularisers are one value for it."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from .graph import Graph
 
 
 def squared_error(estimate: Tensor, target: Tensor) -> Tensor:
@@ -15,35 +18,31 @@ def kl_from_prior(mean: Tensor, log_variance: Tensor) -> Tensor:
     return 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).sum()
 
 
-class NegativeBinomial:
-    """Negative log-likelihood of `x`, whose mean is softmax(logits) × the cell's total.
+def adjacency_error(z: Tensor, graph: Graph) -> Tensor:
+    """The squared error of sigmoid(z zᵀ): that of a graph with no edges, mended at the edges."""
+    at_edges = graph.dots(z[:, None], z[:, None]).flatten().sigmoid()
+    return _SquaredSigmoids.apply(z) + graph.present @ (1 - 2 * at_edges)
 
-    Most values are zero, where the log-gamma and log-mean terms vanish. What does not depend on the
-    logits is computed once, for both decodings.
-    """
 
-    def __init__(self, x: Tensor, log_dispersion: Tensor) -> None:
-        self._rows, self._columns = x.nonzero(as_tuple=True)
-        self._x, self._totals = x, x.sum(dim=1, keepdim=True)
-        self._values, self._dispersion = x[self._rows, self._columns], log_dispersion.exp()
-        at_values = self._dispersion[self._columns]
-        self._constant = (
-            ((self._values + at_values).lgamma() - (self._values + 1).lgamma()).sum()
-            - self._dispersion.lgamma() @ (x != 0).sum(dim=0).to(x.dtype)
-            + len(x) * self._dispersion @ log_dispersion
-            + torch.xlogy(self._totals, self._totals).sum()
-        )
+class _SquaredSigmoids(torch.autograd.Function):
+    """Σ sigmoid(z zᵀ)². The matrix is symmetric, so one product gives the gradient, and none of it is kept."""
 
-    def __call__(self, logits: Tensor) -> Tensor:
-        log_shares = logits.log_softmax(dim=1)
-        log_scale = torch.addcmul(self._dispersion, log_shares.exp(), self._totals).log()
-        observed = log_shares[self._rows, self._columns] @ self._values
-        return ((self._x + self._dispersion) * log_scale).sum() - observed - self._constant
+    @staticmethod
+    def forward(ctx: Any, z: Tensor) -> Tensor:
+        sigmoids = (z @ z.T).sigmoid_()
+        total = sigmoids.flatten() @ sigmoids.flatten()
+        ctx.gradient = (z.T.contiguous() @ torch.ops.aten.sigmoid_backward(sigmoids, sigmoids)).T
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> Tensor:
+        return ctx.gradient * (4 * outer)
 
 
 def covariance_penalty(mean: Tensor, log_variance: Tensor) -> Tensor:
     """DIP-VAE-II: the squared distance of the latent's covariance from the identity."""
-    covariance = torch.atleast_2d(torch.cov(mean.T, correction=0)) + log_variance.exp().mean(dim=0).diag()
+    centred = mean - mean.mean(dim=0)
+    covariance = centred.T @ centred / len(mean) + log_variance.exp().mean(dim=0).diag()
     return (covariance - torch.eye(len(covariance), device=mean.device)).square().sum()
 
 

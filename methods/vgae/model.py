@@ -1,14 +1,16 @@
 """The one network, and its loss."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
-from scipy.sparse import csr_matrix
 from torch import Tensor, nn
 
 from . import losses
-from .layers import DenseLayer, Edges, GraphLayer
+from .activation import Activation
+from .features import Features
+from .graph import Graph
+from .layers import DenseLayer, GraphLayer
+from .negative_binomial import negative_binomial
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,10 @@ class Autoencoder(nn.Module):
             return DenseLayer(n_in, n_out) if shape.encoder is None else GraphLayer(shape.encoder, n_in, n_out, heads)
 
         self.layers = nn.ModuleList([layer(n_input, hidden), layer(hidden, hidden)])
-        self.norms = nn.ModuleList([nn.BatchNorm1d(hidden), nn.BatchNorm1d(hidden)])
-        self.dropout = shape.dropout
+        self.activations = nn.ModuleList([Activation(hidden, shape.dropout) for _ in self.layers])
         self.posterior = layer(hidden, 2 * latent, heads=1)
-        self.decoder = nn.Sequential(
-            nn.Linear(latent, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, n_input)
-        )
+        self.decoder = nn.Sequential(nn.Linear(latent, hidden), nn.ReLU(True), nn.Linear(hidden, hidden), nn.ReLU(True))
+        self.output = nn.Linear(hidden, n_input)
         self.bottleneck = (
             None
             if shape.n_bottleneck is None
@@ -58,38 +58,32 @@ class Autoencoder(nn.Module):
         )
         self.log_dispersion = nn.Parameter(torch.randn(n_input)) if shape.negative_binomial else None
 
-    def encode(self, x: Tensor, graph: Edges | csr_matrix | None) -> tuple[Tensor, Tensor]:
-        """The posterior's mean and log-variance, from a subgraph's edges or the whole graph's matrix."""
+    def encode(self, x: Features, graph: Graph | None) -> tuple[Tensor, Tensor]:
+        """The posterior's mean and log-variance."""
         outputs = []
-        for layer, norm in zip(self.layers, self.norms, strict=True):
-            x = norm(layer(x, graph)).relu()
-            if self.training and self.dropout:
-                # Thresholding uniform numbers is several times faster on a CPU than nn.Dropout's draws.
-                x = x * torch.rand_like(x).ge_(self.dropout).div_(1 - self.dropout)
-            outputs.append(x)
+        for layer, activation in zip(self.layers, self.activations, strict=True):
+            outputs.append(x := activation(layer(x, graph)))
         mean, log_variance = self.posterior(outputs[0] + outputs[1], graph).chunk(2, dim=1)
-        return mean, log_variance
+        return mean.contiguous(), log_variance.contiguous()
 
-    def loss(self, x: Tensor, edges: Edges | None, weights: LossWeights, n_cells: int) -> Tensor:
+    def loss(self, x: Features, graph: Graph | None, weights: LossWeights, n_cells: int) -> Tensor:
         """Each term summed within a cell and averaged over cells, plus any regulariser of the whole batch."""
-        mean, log_variance = self.encode(x, edges)
+        mean, log_variance = self.encode(x, graph)
         z = sample(mean, log_variance)
-        on_genes = self.log_dispersion is not None
-        error = (
-            partial(losses.squared_error, target=x)
-            if self.log_dispersion is None
-            else losses.NegativeBinomial(x, self.log_dispersion)
-        )
-        total = weights.kl * losses.kl_from_prior(mean, log_variance) + weights.features * error(self.decoder(z))
-        if self.bottleneck is not None:
-            narrowed = self.bottleneck(z)
-            inner = error(self.decoder(narrowed)) if on_genes else losses.squared_error(narrowed, z)
-            total = total + weights.bottleneck * inner
-        if edges is not None:
-            adjacency = z.new_zeros(len(z), len(z))
-            adjacency[edges.ends[1], edges.ends[0]] = 1
-            total = total + weights.adjacency * losses.squared_error((z @ z.T).sigmoid(), adjacency)
-        total = total / len(x)
+        narrowed = [] if self.bottleneck is None else [self.bottleneck(z)]
+        total = weights.kl * losses.kl_from_prior(mean, log_variance)
+        if self.log_dispersion is None:
+            total = total + weights.features * losses.squared_error(self.output(self.decoder(z)), x)
+            total = sum((weights.bottleneck * losses.squared_error(latent, z) for latent in narrowed), total)
+        else:
+            decodings = [
+                (weights.features, self.decoder(z)),
+                *((weights.bottleneck, self.decoder(v)) for v in narrowed),
+            ]
+            total = total + negative_binomial(x, self.log_dispersion, self.output, decodings)
+        if graph is not None:
+            total = total + weights.adjacency * losses.adjacency_error(z, graph)
+        total = total / len(z)
         if weights.covariance:
             total = total + weights.covariance * losses.covariance_penalty(mean, log_variance)
         if weights.mmd:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy import stats
+from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.datasets import make_blobs
@@ -11,10 +11,9 @@ from scsweep.methods.builtin import BUILTIN
 from scsweep.methods.contract import Data
 from scsweep.methods.encoders import ENCODERS
 from scsweep.methods.graphs import cell_graph, knn_graph
-from scsweep.methods.vgae import layers, losses
-from scsweep.methods.vgae.layers import Edges
+from scsweep.methods.vgae import losses
 from scsweep.methods.vgae.model import Architecture, Autoencoder, LossWeights
-from scsweep.methods.vgae.subgraphs import SubgraphSampler
+from tests.methods.subgraphs import FORMS, whole
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.normal(size=(120, 8)).astype(np.float32)
@@ -36,24 +35,29 @@ def negative_binomial(x, logits, log_dispersion):
 
 
 @pytest.mark.parametrize("on_genes", [False, True])
-def test_loss_is_each_term_summed_in_cells_and_averaged_over_them(on_genes):
-    model, edges = model_with("gat", negative_binomial=on_genes), Edges.of(GRAPH, "cpu")
+@pytest.mark.parametrize("form", FORMS)
+def test_loss_is_each_term_summed_in_cells_and_averaged_over_them(on_genes, form):
+    model, edges = model_with("gat", negative_binomial=on_genes), whole(GRAPH, form)
     x = X.relu().round() * (X[:, :1] < 2) if on_genes else X  # Counts, with some empty cells.
     torch.manual_seed(0)
-    loss = model.loss(x, edges, LossWeights(2, 3, 5, 7, covariance=11, mmd=13, total_correlation=17), 500)
+    given = sparse.csr_matrix(x.numpy()) if on_genes and form == "sparse" else x
+    loss = model.loss(given, edges, LossWeights(2, 3, 5, 7, covariance=11, mmd=13, total_correlation=17), 500)
+
+    def decoded(latent):
+        return model.output(model.decoder(latent))
 
     with torch.no_grad():
+        torch.manual_seed(0)
         mean, log_variance = model.encode(x, edges)
         posterior = Normal(mean, (log_variance / 2).exp())
-        torch.manual_seed(0)
         z = mean + posterior.scale * torch.randn_like(mean)
         if on_genes:
             outer, inner = (
-                torch.tensor(negative_binomial(x.numpy(), model.decoder(v).numpy(), model.log_dispersion.numpy()))
+                torch.tensor(negative_binomial(x.numpy(), decoded(v).numpy(), model.log_dispersion.numpy()))
                 for v in (z, model.bottleneck(z))
             )
         else:
-            outer, inner = ((model.decoder(z) - x) ** 2).sum(1), ((model.bottleneck(z) - z) ** 2).sum(1)
+            outer, inner = ((decoded(z) - x) ** 2).sum(1), ((model.bottleneck(z) - z) ** 2).sum(1)
         adjacency = ((torch.sigmoid(z @ z.T) - torch.tensor(GRAPH.toarray())) ** 2).sum(1)
         per_cell = 2 * outer + 3 * inner + 5 * kl_divergence(posterior, Normal(0, 1)).sum(1) + 7 * adjacency
         regularisers = (
@@ -105,19 +109,11 @@ def test_high_beta_is_cenvae_with_ten_times_the_kl_term(pbmc):
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
-def test_whole_graph_inference_in_pieces_equals_one_pass(monkeypatch, encoder):
-    graph, model = cell_graph("gaussian", POINTS, 5), model_with(encoder).eval()
-    monkeypatch.setattr(layers, "_CELLS_PER_BLOCK", 17)
-    monkeypatch.setattr(layers, "_MESSAGE_VALUES_PER_PASS", 3 * graph.nnz)
-    torch.testing.assert_close(model.encode(X, graph), model.encode(X, Edges.of(graph, "cpu")))
-
-
-@pytest.mark.parametrize("encoder", ENCODERS)
 def test_each_encoders_output_changes_with_the_graph(encoder):
     model = model_with(encoder).eval()
-    default = model.encode(X, GRAPH)[0]
+    default = model.encode(X, whole(GRAPH))[0]
     for kind in ("cosine", "snn", "mutual", "gaussian"):
-        assert not torch.allclose(model.encode(X, cell_graph(kind, POINTS, 5))[0], default, atol=1e-3)
+        assert not torch.allclose(model.encode(X, whole(cell_graph(kind, POINTS, 5)))[0], default, atol=1e-3)
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
@@ -128,25 +124,7 @@ def test_each_encoder_keeps_its_training_scale_on_a_large_graph(encoder):
     assert 0.5 < data.notes["latent_scale_ratio"] < 2
 
 
-def test_walks_keep_neighbours_that_uniform_draws_lose():
-    graph = knn_graph(np.random.default_rng(0).normal(size=(12_000, 4)), 15)
-    neighbours = {}
-    for walks_above in (11_999, 12_000):
-        cells, subgraph = SubgraphSampler(12_000, graph, 512, walks_above, 3, seed=0).draw()
-        sources, targets = Edges.of(subgraph, "cpu").ends.numpy()
-        assert len(set(cells)) == len(cells) <= 512
-        assert graph[cells[sources], cells[targets]].all()
-        neighbours[walks_above] = len(sources) / len(cells) - 1
-    assert neighbours[12_000] < 1 < 2 < neighbours[11_999]
-
-
 @pytest.mark.parametrize("name", ["vae", "ccvgae-gin"])
 def test_divergence_stops_training_at_once(pbmc, name):
     with pytest.raises(FloatingPointError, match="diverged in epoch 1:"):
         BUILTIN[name](pbmc.data("pcs"), seed=0, lr=1e6)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_is_seeded(pbmc):
-    first, second = (BUILTIN["ccvgae"](pbmc.data("pcs"), seed=0, epochs=2, device="cuda") for _ in range(2))
-    assert np.array_equal(first, second)

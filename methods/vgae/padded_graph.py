@@ -1,0 +1,87 @@
+"""A subgraph with the same number of edge slots for every cell: fixed shapes, as a CUDA graph needs."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .graph import Graph
+from .subgraphs import Draw
+
+
+class Slots(NamedTuple):
+    """Cells × slots. A spare slot leads from the cell to itself with no weight."""
+
+    sources: Tensor
+    opposites: Tensor
+    """The flat position of the edge that runs the other way."""
+    weights: Tensor
+
+
+def slots_of(draw: Draw, least: int) -> Slots:
+    """For all the steps of a draw. The width is at least `least`, and changes seldom."""
+    assert draw.starts is not None and draw.sources is not None and draw.weights is not None
+    device, degrees = draw.cells.device, draw.starts.diff()
+    widest = int(degrees.max())
+    width = least if widest <= least else 8 * (widest // 7 + 1)
+    sizes = torch.tensor(draw.sizes, device=device)
+    firsts, rows = (sizes.cumsum(dim=0) - sizes).repeat_interleave(sizes), torch.repeat_interleave(degrees)
+    own = torch.arange(len(degrees), device=device) - firsts
+    columns = torch.arange(len(rows), device=device) - draw.starts[rows]
+    # In a symmetric graph, the edges in order of source are the opposites of the edges in order of target.
+    opposite = (draw.sources + firsts[rows]).argsort(stable=True)
+    slots = Slots(
+        own[:, None].repeat(1, width),
+        own[:, None] * width + torch.arange(width, device=device),
+        torch.zeros(len(own), width, device=device),
+    )
+    slots.sources[rows, columns] = draw.sources.long()
+    slots.opposites[rows, columns] = (own[rows] * width + columns)[opposite]
+    slots.weights[rows, columns] = draw.weights.clamp(min=torch.finfo(torch.float32).tiny)
+    return slots
+
+
+class _AtSources(torch.autograd.Function):
+    """Its gradient gathers along the opposite edges. Scattering would add in a different order each time."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, slots: Slots) -> Tensor:
+        ctx.opposites = slots.opposites
+        return x[slots.sources]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient.flatten(0, 1)[ctx.opposites].sum(dim=1), None
+
+
+class PaddedGraph(Graph):
+    def __init__(self, slots: Slots) -> None:
+        self._slots, self._shape = slots, slots.sources.shape
+        self.sources, self.weights = slots.sources.flatten(), slots.weights.flatten()
+        self.targets = torch.arange(len(self.sources), device=self.sources.device) // self._shape[1]
+        self.present, self._spare = self.weights.sign(), (slots.weights == 0)[..., None]
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def _at_sources(self, x: Tensor) -> Tensor:
+        return _AtSources.apply(x, self._slots)
+
+    def spread(self, x: Tensor, weights: Tensor) -> Tensor:
+        return (self._at_sources(x) * weights.reshape(*self._shape, -1, 1)).sum(dim=1)
+
+    def largest(self, x: Tensor) -> Tensor:
+        return self._at_sources(x).amax(dim=1)
+
+    def sums(self, at_source: Tensor, at_target: Tensor) -> Tensor:
+        return (self._at_sources(at_source) + at_target[:, None]).flatten(0, 1)
+
+    def dots(self, at_source: Tensor, at_target: Tensor) -> Tensor:
+        return (self._at_sources(at_source) * at_target[:, None]).sum(dim=-1).flatten(0, 1)
+
+    def leaky_dots(self, at_source: Tensor, at_target: Tensor, vector: Tensor, slope: float) -> Tensor:
+        return (functional.leaky_relu(self.sums(at_source, at_target), slope) * vector).sum(dim=-1)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        return scores.reshape(*self._shape, -1).masked_fill(self._spare, -torch.inf).softmax(dim=1).flatten(0, 1)
