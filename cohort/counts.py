@@ -9,7 +9,10 @@ from scipy import sparse
 
 from . import features
 
-_ENTRIES_PER_BLOCK = 2**24
+_SPARSE_ENTRIES_PER_BLOCK = 2**20
+# Larger, so that a compressed chunk is seldom unpacked for more than one block.
+_DENSE_ENTRIES_PER_BLOCK = 2**24
+_MOST_CELLS_PER_BLOCK = 2**14
 
 
 @dataclass(frozen=True)
@@ -45,35 +48,42 @@ class NotCounts(Exception):
 
 
 def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:
-    """A sparse matrix, or a dense one in memory or on disk, which is read in blocks."""
+    """A sparse or dense matrix, in memory or on disk. It is read in blocks, so only the result is held whole."""
     if len(getattr(stored, "shape", ())) != 2:
         raise NotCounts("is not a matrix")
-    if sparse.issparse(stored):
-        matrix = _checked(stored, rounding)
-    else:
-        step = max(1, _ENTRIES_PER_BLOCK // max(stored.shape[1], 1))
-        starts = range(0, max(stored.shape[0], 1), step)
-        matrix = sparse.vstack(
-            [_checked(np.asarray(stored[start : start + step]), rounding) for start in starts], "csr"
-        )
-    totals, whole = matrix @ np.ones(matrix.shape[1]), matrix.data == np.rint(matrix.data)
+    if getattr(stored, "format", "csr") != "csr":
+        stored = (stored if sparse.issparse(stored) else stored.to_memory()).tocsr()
+    (n_cells, n_features), first, step = stored.shape, 0, 1
+    data, indices, starts = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(n_cells + 1, np.int64)
+    totals, n_read, n_ones, n_whole, largest = np.empty(n_cells), 0, 0, 0, 0
+    while first < n_cells:
+        rows = stored[first : first + step]
+        block, cells = _checked(rows, rounding), slice(first, first + step)
+        totals[cells], largest = block @ np.ones(n_features), max(largest, block.data.max(initial=0))
+        n_read, n_ones = n_read + block.nnz, n_ones + np.count_nonzero(block.data == 1)
+        n_whole += np.count_nonzero(block.data == np.rint(block.data)) if rounding else block.nnz
+        if rounding:
+            np.rint(block.data, out=block.data)
+            block.eliminate_zeros()
+        starts[1:][cells] = starts[first] + block.indptr[1:].astype(np.int64)
+        for whole, part in ((data, block.data), (indices, block.indices)):
+            whole.resize(len(whole) + len(part), refcheck=False)
+            whole[starts[first] :] = part
+        first += step
+        entries = _SPARSE_ENTRIES_PER_BLOCK if sparse.issparse(rows) else _DENSE_ENTRIES_PER_BLOCK
+        step = int(np.clip(step * entries // max(rows.size, 1), 1, min(16 * step, _MOST_CELLS_PER_BLOCK)))
     # Downsampled counts also have equal totals, but many of them are 1.
-    if (
-        len(totals) >= 20
-        and totals.std() < 0.02 * totals.mean()
-        and (matrix.data == 1).mean() < 0.01
-        and totals.mean() >= 1e3
-    ):
+    if n_cells >= 20 and totals.std() < 0.02 * totals.mean() and n_ones < 0.01 * n_read and totals.mean() >= 1e3:
         raise NotCounts(f"has about {totals.mean():.0f} in every cell (normalised?)")
-    if not whole.all():
-        if whole.mean() < 0.1 and matrix.data.max() < 25:
-            raise NotCounts("has only small fractional values (log-normalised?)")
-        np.rint(matrix.data, out=matrix.data)
-        matrix.eliminate_zeros()
-    return matrix
+    if n_whole < 0.1 * n_read and largest < 25:
+        raise NotCounts("has only small fractional values (log-normalised?)")
+    return sparse.csr_matrix((data, indices, starts), shape=(n_cells, n_features))
 
 
 def _checked(block: Any, rounding: bool) -> sparse.csr_matrix:
+    block = block if sparse.issparse(block) else np.asarray(block)
+    if sparse.issparse(block) and block.nnz and not 0 <= block.indices.min() <= block.indices.max() < block.shape[1]:
+        raise NotCounts("is damaged: it has entries beyond its features")
     values = block.data if sparse.issparse(block) else block
     if values.dtype.kind not in "biuf":
         raise NotCounts("is not numeric")
@@ -83,7 +93,10 @@ def _checked(block: Any, rounding: bool) -> sparse.csr_matrix:
         raise NotCounts(f"has negative values, such as {values.min():.4g} (scaled?)")
     if values.dtype.kind == "f" and not rounding and (fractional := values != np.rint(values)).any():
         raise NotCounts(f"has fractional values, such as {values[fractional][0]:.6g} (normalised?)")
-    matrix = sparse.csr_matrix(block.astype(np.float32))
+    if sparse.issparse(block):
+        matrix = sparse.csr_matrix((values.astype(np.float32), block.indices, block.indptr), block.shape, copy=True)
+    else:
+        matrix = sparse.csr_matrix(block.astype(np.float32))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix

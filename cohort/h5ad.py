@@ -12,7 +12,7 @@ import h5py
 import pandas as pd
 import zarr
 from anndata import AnnData
-from anndata.io import read_elem
+from anndata.io import read_elem, sparse_dataset
 from scipy import sparse
 
 from . import features
@@ -76,6 +76,13 @@ def _opened(source: Source) -> Iterator[Any]:
 
 def _read(node: Any) -> Any:
     return read_elem(node) if isinstance(node, h5py.HLObject | zarr.Group | zarr.Array) else node
+
+
+def _unread(node: Any) -> Any:
+    """A matrix whose rows can be sliced, left on disk where its layout allows."""
+    if hasattr(node, "shape"):
+        return node
+    return sparse_dataset(node) if getattr(node, "attrs", {}).get("encoding-type") == "csr_matrix" else _read(node)
 
 
 def _frame(file: Any, name: str) -> pd.DataFrame:
@@ -160,9 +167,8 @@ def find_counts(
 
         def holding_counts(places: list[str]) -> Iterator[tuple[str, sparse.csr_matrix]]:
             for place in places:
-                node = file[place]
                 try:
-                    yield place, as_counts(node if hasattr(node, "shape") else _read(node), rounding=rounding)
+                    yield place, as_counts(_unread(file[place]), rounding=rounding)
                 except NotCounts as fault:
                     faults.append(f"{place.replace('raw/', 'raw.')} {fault}")
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 from sklearn.preprocessing import normalize
+
+from .neighbour_search import nearest_neighbours
 
 _MIN_JACCARD = 1 / 15
 _WIDEST_SEARCH = 32
@@ -19,9 +20,11 @@ _EDGES_PER_BLOCK = 100_000
 
 
 def knn_graph(points: np.ndarray, n_neighbors: int) -> sparse.csr_matrix:
-    """The union of each cell's exact Euclidean neighbours, binary, with self-loops."""
-    directed = kneighbors_graph(points, min(n_neighbors, len(points) - 1))
-    graph = sparse.csr_matrix((directed + directed.T + sparse.identity(len(points))) > 0, dtype=np.float32)
+    """The union of each cell's Euclidean neighbours, binary, with self-loops."""
+    n = len(points)
+    members = np.column_stack([np.arange(n), nearest_neighbours(points, min(n_neighbors, n - 1))[1]])
+    directed = sparse.csr_matrix((np.ones(members.size, bool), members.ravel(), np.arange(n + 1) * members.shape[1]))
+    graph = (directed + directed.T).astype(np.float32)
     graph.sort_indices()
     return graph
 
@@ -36,7 +39,7 @@ def cell_graph(kind: str, points: np.ndarray, n_neighbors: int) -> sparse.csr_ma
     width, widest = int(np.ceil(first_width * k)), min(_WIDEST_SEARCH * k, n - 1)
     searched = normalize(points) if kind == "cosine" else points
     while True:
-        distances, indices = NearestNeighbors().fit(searched).kneighbors(n_neighbors=min(width, widest))
+        distances, indices = nearest_neighbours(searched, min(width, widest))
         edges = candidates(_Neighbours(indices, distances), k)
         if len(edges.low) >= wanted or width >= widest:
             break

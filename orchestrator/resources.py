@@ -54,7 +54,7 @@ def estimate(dataset: DatasetRecord, work: Literal["prepare", "score"] | Input, 
     cells, features = dataset.n_cells, min(dataset.n_features, dataset.recipe["n_features"])
     selected = dataset.n_entries * min(1, 3 * features / max(dataset.n_features, 1))
     size = {
-        "prepare": 40 * dataset.n_entries + 20e3 * min(cells, 20_000),
+        "prepare": 10 * dataset.n_entries + 12 * selected + 30e3 * min(cells, 20_000),
         "score": 100e3 * min(cells, 3000) + 1e3 * cells,
         "pcs": 20e3 * cells,
         "counts": 20e3 * cells + 24 * selected,

@@ -19,6 +19,7 @@ from .orchestrator.configure import Settings
 from .orchestrator.downloads import gather_showing_progress
 from .tasks.metrics.subject import MISSING, codes
 from .tasks.prepare import cell_filters, kept_cells
+from .tasks.sparse_passes import detections
 from .tasks.settings import Recipe
 
 Finding = dict[str, Any]
@@ -98,7 +99,7 @@ def _filters(dataset: Dataset, counts: Counts, recipe: Recipe, fixes: list[str])
         recipe = recipe.model_copy(update={"min_features": dataset.min_features})
     recipe = recipe.for_modality(dataset.modality)
     rich, healthy = cell_filters(counts, dataset.modality, recipe)
-    detected = np.bincount(counts.matrix[rich & healthy].indices, minlength=counts.matrix.shape[1])
+    detected = detections(counts.matrix, np.flatnonzero(rich & healthy))
     try:
         if len(kept_cells(counts, dataset.modality, recipe)) < len(rich) / 2:
             fixes.append(

@@ -45,10 +45,11 @@ def _held_out(
     raw: Counts, prepared: Prepared, rows: np.ndarray, batches: np.ndarray, recipe: Recipe
 ) -> np.ndarray | Undefined:
     """The most widely detected unselected features, free of depth and batch, and standardised."""
-    columns = np.sort(np.argsort(-prepared.unselected_detected, kind="stable")[:_HELD_OUT])
-    columns = columns[prepared.unselected_detected[columns] > 0]
-    counts = raw.matrix[:, columns][prepared.cells]
-    values = normalised(counts, prepared.depth, prepared.modality, recipe)[rows].toarray()
+    detected = prepared.unselected_detected
+    columns = np.sort(np.argsort(-detected, kind="stable")[:_HELD_OUT])
+    columns = columns[detected[columns] > 0]
+    counts, rarity = raw.matrix[prepared.cells[rows]][:, columns], len(prepared.cells) / detected[columns]
+    values = normalised(counts, prepared.depth[rows], prepared.modality, recipe, rarity).toarray()
     depth = np.log(np.maximum(prepared.depth[rows], 1))
     covariates = np.column_stack([depth - depth.mean(), (depth - depth.mean()) ** 2])
     # Centring both sides within each batch regresses the batch out, without a column for each.

@@ -9,7 +9,7 @@ from .metrics.catalogue import Suite
 from .settings import Recipe, Scoring
 
 # Raise this whenever anything that a method is given could change for the same file and recipe.
-PREPARE_VERSION = 1
+PREPARE_VERSION = 2
 
 
 def digest(*parts: Any) -> str:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, svds
 
 from ..cohort.counts import Counts
 from ..cohort.dataset import DatasetError
 from ..methods.contract import Data, Input
+from .components import components
 from .settings import Recipe
+from .sparse_passes import Moments, Values, moments, row_sums, transformed, z_scores
 
 MIN_CELLS = 50
 _MAX_SELECTED_SHARE = 0.8
@@ -49,8 +50,8 @@ class Prepared:
             assert self.raw is not None
             matrix, features = self.all_counts(), self.raw.features
         elif form == "scaled":
-            shifted, background = _scaled(self.lognorm, self.clip)
-            matrix = shifted.astype(np.float32).toarray()
+            shifted, background = z_scores(self.lognorm, self.clip)
+            matrix = shifted.toarray()
             matrix += background.astype(np.float32)
         else:
             matrix = getattr(self, form).copy()
@@ -61,48 +62,57 @@ class Prepared:
 def prepare(raw: Counts, modality: str, recipe: Recipe) -> Prepared:
     """Filter, normalise, select features and reduce. `recipe` is resolved for the modality."""
     assert recipe.n_features is not None
-    cells = kept_cells(raw, modality, recipe)
-    counts = raw.matrix[cells]
-    detected = np.bincount(counts.indices, minlength=counts.shape[1])
-    kept = np.flatnonzero(detected >= recipe.min_cells)
+    matrix, cells = raw.matrix, kept_cells(raw, modality, recipe)
+    of_counts = moments(matrix, cells)
+    detected = np.where(of_counts.detected >= recipe.min_cells, of_counts.detected, 0)
+    kept = np.flatnonzero(detected)
     n_selected = min(recipe.n_features, int(_MAX_SELECTED_SHARE * len(kept)))
     if n_selected < 5:
         raise DatasetError(f"Only {len(kept)} features are seen in at least {recipe.min_cells} cells. Lower min_cells.")
-    counts = counts[:, kept]
-    depth = _totals(counts if modality == "rna" else counts.sign())
-    lognorm = normalised(counts, depth, modality, recipe)
+    depth = row_sums(matrix, detected > 0, binary=modality == "atac")
+    rarity = len(cells) / np.maximum(detected, 1)
+    lognorm_values = _lognorm_values(depth, rarity, modality, recipe)
     if modality == "atac":
-        variability = _moments(lognorm)[1]
+        variability = moments(matrix, cells, lognorm_values).variance[kept]
+    elif recipe.selection == "seurat_v3":
+        variability = _seurat_v3_variance(matrix, cells, kept, of_counts)
     else:
-        variability = _seurat_v3_variance(counts) if recipe.selection == "seurat_v3" else _seurat_dispersion(lognorm)
-    selected = np.sort(np.argsort(-variability, kind="stable")[:n_selected])
-    counts, lognorm = counts[:, selected], lognorm[:, selected]
+        _, mean, variance = moments(matrix, cells, lognorm_values._replace(log1p=False))
+        variability = _seurat_dispersion(mean[kept], variance[kept])
+    selected = kept[np.sort(np.argsort(-variability, kind="stable")[:n_selected])]
+    counts, depth = matrix[:, selected], depth[cells]
+    counts = counts if len(cells) == matrix.shape[0] else counts[cells]
+    lognorm = normalised(counts, depth, modality, recipe, rarity[selected])
     if modality == "rna":
-        pcs = _components(_scaled(lognorm, recipe.clip)[0], recipe.n_pcs, centre=True)
+        pcs = components(z_scores(lognorm, recipe.clip)[0], recipe.n_pcs, centre=True)
     else:
         # The first LSI component follows sequencing depth.
-        pcs = _components(lognorm.astype(np.float64), recipe.n_pcs + 1, centre=False)[:, 1:]
-    pcs = np.ascontiguousarray(pcs - pcs.mean(axis=0), dtype=np.float32)
-    features, n_read = raw.features[kept[selected]], raw.matrix.shape[0]
-    detected[detected < recipe.min_cells] = detected[kept[selected]] = 0
-    return Prepared(modality, cells, detected, features, counts, lognorm, pcs, depth, recipe.clip, n_read)
+        pcs = components(lognorm, recipe.n_pcs + 1, centre=False)[:, 1:]
+    features, pcs, detected[selected] = raw.features[selected], np.ascontiguousarray(pcs), 0
+    return Prepared(modality, cells, detected, features, counts, lognorm, pcs, depth, recipe.clip, matrix.shape[0])
 
 
-def normalised(counts: sparse.csr_matrix, depth: np.ndarray, modality: str, recipe: Recipe) -> sparse.csr_matrix:
-    """`lognorm` of any features of all the kept cells."""
-    values = (counts.data if modality == "rna" else 1) / np.repeat(depth, np.diff(counts.indptr))
-    values *= recipe.target_sum
-    if modality == "atac":
-        values *= counts.shape[0] / np.bincount(counts.indices)[counts.indices]
-    return _with_values(counts, np.log1p(values, out=values).astype(np.float32))
+def normalised(
+    counts: sparse.csr_matrix, depth: np.ndarray, modality: str, recipe: Recipe, rarity: np.ndarray
+) -> sparse.csr_matrix:
+    """`lognorm` of any cells and features. `rarity` is the kept cells over those that have each feature."""
+    return transformed(counts, _lognorm_values(depth, rarity, modality, recipe))
+
+
+def _lognorm_values(depth: np.ndarray, rarity: np.ndarray, modality: str, recipe: Recipe) -> Values:
+    by_row = np.divide(recipe.target_sum, depth, out=np.zeros(len(depth)), where=depth > 0)
+    by_column = rarity if modality == "atac" else np.ones(len(rarity))
+    return Values(by_row, by_column, np.full(len(rarity), np.inf), binary=modality == "atac", log1p=True)
 
 
 def cell_filters(raw: Counts, modality: str, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
     """Which cells have enough features, and which few enough mitochondrial counts."""
     assert recipe.min_features is not None
-    share = raw.matrix @ raw.mitochondrial.astype(np.float64)
-    healthy = 100 * share <= 100 * recipe.max_mito * _totals(raw.matrix)
-    return np.diff(raw.matrix.indptr) >= recipe.min_features, healthy | (modality != "rna")
+    rich = np.diff(raw.matrix.indptr) >= recipe.min_features
+    if modality != "rna" or not raw.mitochondrial.any():
+        return rich, np.ones_like(rich)
+    share, total = (row_sums(raw.matrix, genes) for genes in (raw.mitochondrial, np.ones_like(raw.mitochondrial)))
+    return rich, 100 * share <= 100 * recipe.max_mito * total
 
 
 def kept_cells(raw: Counts, modality: str, recipe: Recipe) -> np.ndarray:
@@ -123,36 +133,11 @@ def kept_cells(raw: Counts, modality: str, recipe: Recipe) -> np.ndarray:
     return np.flatnonzero(rich & healthy)
 
 
-def _totals(matrix: sparse.csr_matrix) -> np.ndarray:
-    return matrix @ np.ones(matrix.shape[1])
-
-
-def _with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
-    return sparse.csr_matrix((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def _column_sums(matrix: sparse.csr_matrix, values: np.ndarray) -> np.ndarray:
-    return np.bincount(matrix.indices, weights=values, minlength=matrix.shape[1])
-
-
-def _moments(matrix: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
-    """Mean and unbiased variance of each feature."""
-    n = matrix.shape[0]
-    mean = _column_sums(matrix, matrix.data) / n
-    return mean, _squared_deviations(matrix, matrix.data, mean) / (n - 1)
-
-
-def _squared_deviations(matrix: sparse.csr_matrix, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    zeros = matrix.shape[0] - np.bincount(matrix.indices, minlength=matrix.shape[1])
-    return _column_sums(matrix, (values - mean[matrix.indices]) ** 2) + zeros * mean**2
-
-
-def _seurat_v3_variance(counts: sparse.csr_matrix) -> np.ndarray:
+def _seurat_v3_variance(matrix: sparse.csr_matrix, cells: np.ndarray, genes: np.ndarray, plain: Moments) -> np.ndarray:
     """Variance of each gene's counts, standardised by the mean-variance trend and capped at √n."""
     from skmisc.loess import loess
 
-    n = counts.shape[0]
-    mean, variance = _moments(counts)
+    n, mean, variance = len(cells), plain.mean[genes], plain.variance[genes]
     varies = variance > 0
     # On too few distinct means, loess is singular and can crash the process.
     if len(np.unique(mean[varies])) < 10:
@@ -167,43 +152,17 @@ def _seurat_v3_variance(counts: sparse.csr_matrix) -> np.ndarray:
         ) from None
     expected = np.ones(len(mean))
     expected[varies] = 10**trend.outputs.fitted_values
-    capped = np.minimum(counts.data, (mean + np.sqrt(n * expected))[counts.indices])
-    return _squared_deviations(counts, capped, mean) / ((n - 1) * expected)
+    values = Values.plain(matrix)
+    values.caps[genes] = mean + np.sqrt(n * expected)
+    capped = moments(matrix, cells, values)
+    # The deviations are from the mean before capping.
+    return (capped.variance[genes] + n / (n - 1) * (capped.mean[genes] - mean) ** 2) / expected
 
 
-def _seurat_dispersion(lognorm: sparse.csr_matrix) -> np.ndarray:
+def _seurat_dispersion(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Each gene's log variance-to-mean ratio, as a z-score among the genes in its bin of mean expression."""
-    mean, variance = _moments(lognorm.astype(np.float64).expm1())
     dispersion = pd.Series(np.log(np.where(variance > 0, variance / mean, np.nan)))
     bins = dispersion.groupby(pd.cut(np.log1p(mean), 20, labels=False))
     # A gene that is alone in its bin scores 1.
     scores = ((dispersion - bins.transform("mean")) / bins.transform("std")).mask(bins.transform("count") == 1, 1)
     return scores.where(dispersion.notna()).fillna(-np.inf).to_numpy()
-
-
-def _scaled(lognorm: sparse.csr_matrix, clip: float) -> tuple[sparse.csr_matrix, np.ndarray]:
-    """Clipped z-scores as a sparse matrix plus one row to add to all, so that no dense copy is needed."""
-    mean, variance = _moments(lognorm)
-    spread = np.where(variance > 0, np.sqrt(variance), 1)
-    background = np.clip(-mean / spread, -clip, clip)
-    columns = lognorm.indices
-    values = np.clip((lognorm.data - mean[columns]) / spread[columns], -clip, clip) - background[columns]
-    return _with_values(lognorm, values), background
-
-
-def _components(matrix: sparse.csr_matrix, n: int, *, centre: bool) -> np.ndarray:
-    """Cell scores on the leading singular vectors, each signed so that its largest loading is positive."""
-    mean = np.asarray(matrix.mean(axis=0)).ravel() if centre else np.zeros(matrix.shape[1])
-    transposed = matrix.T
-
-    def forward(v: np.ndarray) -> Any:
-        return matrix @ v - mean @ v
-
-    def backward(u: np.ndarray) -> Any:
-        return transposed @ u - np.multiply.outer(mean, u.sum(axis=0))
-
-    operator = LinearOperator(matrix.shape, forward, backward, forward, np.float64, backward)
-    start = np.random.default_rng(0).standard_normal(min(matrix.shape))
-    u, singular, vt = svds(operator, k=min(n, min(matrix.shape) - 1), v0=start, tol=1e-4)
-    signs = np.sign(vt[np.arange(len(vt)), np.abs(vt).argmax(axis=1)])
-    return (u * singular * signs)[:, np.argsort(-singular)]

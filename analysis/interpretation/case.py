@@ -8,15 +8,14 @@ import pandas as pd
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
-from ...cohort import features
-from ...cohort.counts import Counts
 from ...cohort.download import file_sha256
-from ...cohort.h5ad import find_counts
+from ...cohort.h5ad import read_counts
 from ...tasks.errors import UsageError
 from ...tasks.manifest import DatasetRecord
 from ...tasks.metrics.subject import MISSING, codes
 from ...tasks.prepare import kept_cells, normalised
 from ...tasks.settings import Recipe
+from ...tasks.sparse_passes import detections, row_sums
 from ..results import Results
 from . import knowledge, programs
 from .states import infer_states
@@ -105,10 +104,12 @@ def _expression(record: DatasetRecord) -> tuple[sparse.csr_matrix, list[str]]:
     path, recipe, modality = Path(record.path), Recipe(**record.recipe), str(record.modality)
     if not path.is_file() or file_sha256(path) != record.sha256:
         raise UsageError(f"A case study needs the counts, and {path} has gone or changed. Run the sweep again here.")
-    matrix, var, location = find_counts(path, record.layer)
-    raw = Counts.of_modality(matrix, var, modality, location)
-    counts = raw.matrix[kept_cells(raw, modality, recipe)]
-    kept = np.bincount(counts.indices, minlength=counts.shape[1]) >= recipe.min_cells
-    counts, symbols = counts[:, kept], features.symbols(var[features.of_modality(var, modality)])[kept]
-    depth = (counts if modality == "rna" else counts.sign()) @ np.ones(counts.shape[1])
-    return normalised(counts, depth, modality, recipe), list(make_index_unique(symbols))
+    raw = read_counts(path, modality, record.layer)
+    counts, cells, symbols = raw.matrix, kept_cells(raw, modality, recipe), pd.Index(raw.feature_table()["symbol"])
+    del raw  # So that each selection below frees the matrix before it.
+    kept = (detected := detections(counts, cells)) >= recipe.min_cells
+    counts = counts if len(cells) == counts.shape[0] else counts[cells]
+    counts = counts if kept.all() else counts[:, kept]
+    depth = row_sums(counts, kept[kept], binary=modality == "atac")
+    lognorm = normalised(counts, depth, modality, recipe, len(cells) / detected[kept])
+    return lognorm, list(make_index_unique(symbols[kept]))

@@ -7,6 +7,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import false_discovery_control, hypergeom
 
+from ...tasks.sparse_passes import moments
+
+_CELLS_PER_BLOCK = 4096
 THRESHOLD = 0.25
 TOP_GENES = 100
 _SMALLEST_TERM = 5
@@ -27,13 +30,13 @@ ENRICHMENT_COLUMNS = [
 def correlations(z: pd.DataFrame, expression: sparse.csr_matrix, genes: Sequence[str]) -> pd.DataFrame:
     """Pearson's r, genes × latents, for the genes that vary. A constant latent has 0."""
     n, centred = len(z), (z - z.mean()).to_numpy(np.float64)
-    sums = [
-        np.bincount(expression.indices, values, expression.shape[1])
-        for values in (expression.data, expression.data.astype(np.float64) ** 2)
-    ]
-    squares, norms = sums[1] - sums[0] ** 2 / n, np.linalg.norm(centred, axis=0)
-    varies = squares > 1e-9 * sums[1]
-    r = (expression.T @ centred)[varies] / np.sqrt(squares[varies, None]) / np.where(norms > 0, norms, 1)
+    squares, norms = (n - 1) * moments(expression).variance, np.linalg.norm(centred, axis=0)
+    # In blocks, since the product would otherwise copy the whole matrix as float64.
+    products = np.zeros((len(genes), z.shape[1]))
+    for start in range(0, n, _CELLS_PER_BLOCK):
+        products += expression[start : start + _CELLS_PER_BLOCK].T @ centred[start : start + _CELLS_PER_BLOCK]
+    varies = squares > 0
+    r = products[varies] / np.sqrt(squares[varies, None]) / np.where(norms > 0, norms, 1)
     return pd.DataFrame(r, pd.Index(genes, name="gene")[varies], z.columns)
 
 

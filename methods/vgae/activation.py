@@ -14,7 +14,7 @@ from .compiled import compiled, kernel
 class Activation(nn.BatchNorm1d):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__(width)
-        self.dropout = dropout
+        self.dropout = float(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
         if x.is_cuda or not self.training:

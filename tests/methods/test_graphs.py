@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from scsweep.methods import neighbour_search
 from scsweep.methods.graphs import cell_graph, graph_notes, knn_graph
 
 ALTERNATIVES = ["cosine", "snn", "mutual", "gaussian"]
@@ -76,3 +77,26 @@ def test_notes_count_isolated_cells():
     graph = cell_graph("mutual", POINTS, 1)
     isolated = (graph.toarray().sum(axis=1) == 1).mean()
     assert graph_notes(graph)["graph_isolated_share"] == isolated > 0
+
+
+@pytest.mark.parametrize("kind", ["noise", "clusters and outliers", "duplicates"])
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+def test_approximate_search_finds_nearly_all_neighbours(kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(5000, 20))
+    if kind == "clusters and outliers":
+        points += 8 * rng.normal(size=(25, 20))[rng.integers(25, size=5000)]
+        points[:40] *= 5
+    elif kind == "duplicates":
+        points[:3000] = points[0]
+    exact, _ = neighbour_search.nearest_neighbours(points, 15)
+    monkeypatch.setattr(neighbour_search, "EXACT_UP_TO", 4999)
+    monkeypatch.setattr(neighbour_search, "_POINTS_PER_LIST", 20)
+    monkeypatch.setattr(neighbour_search, "_PROBES_PER_PASS", 5000)
+    distances, indices = neighbour_search.nearest_neighbours(points, 15)
+    true = np.linalg.norm(points[indices] - points[:, None], axis=2)
+    np.testing.assert_allclose(distances, true, atol=0.02)
+    assert (true <= exact[:, -1:] + 1e-6).mean() > 0.96
+    assert (np.diff(np.sort(np.column_stack([np.arange(5000), indices]))) > 0).all()
+    graph = knn_graph(points, 15)
+    assert (graph != graph.T).nnz == 0 and set(graph.data) == {1}

@@ -2,10 +2,15 @@ import anndata
 import numpy as np
 import pytest
 import scanpy as sc
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.decomposition import PCA
 
 from scsweep.cohort.dataset import DatasetError
 from scsweep.cohort.examples import simulate
 from scsweep.cohort.h5ad import read_counts
+from scsweep.tasks.components import components
 from scsweep.tasks.prepare import prepare
 from scsweep.tasks.settings import Recipe
 
@@ -101,3 +106,22 @@ def test_too_many_mitochondrial_counts_name_their_setting(tmp_path):
     data.write_h5ad(tmp_path / "x.h5ad")
     with pytest.raises(DatasetError, match="Raise max_mito"):
         prepared(tmp_path / "x.h5ad", "rna")
+
+
+@given(st.integers(0, 10**6), st.integers(8, 200), st.integers(5, 90), st.sampled_from([2, 7, 1000]), st.booleans())
+def test_components_equal_a_dense_svd_at_any_rank(seed, n_cells, n_features, n_distinct, centre):
+    rng = np.random.default_rng(seed)
+    distinct = rng.poisson(0.4, (n_distinct, n_features)) + np.eye(n_distinct, n_features)
+    dense = distinct[np.arange(n_cells) % n_distinct]
+    n = min(6, n_features - 1)
+    u, s, _ = np.linalg.svd(dense - centre * dense.mean(axis=0), full_matrices=False)
+    expected = (u * s)[:, :n] - (u * s)[:, :n].mean(axis=0)
+    found = components(sparse.csr_matrix(dense, dtype=np.float32), 6, centre=centre)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4 * s[0] ** 2)
+
+
+def test_components_of_many_cells_keep_their_precision():
+    matrix = sparse.random(30_000, 200, 0.1, "csr", np.float32, np.random.default_rng(0))
+    assert_same_axes(
+        components(matrix, 20, centre=True), PCA(20, svd_solver="full").fit_transform(matrix.astype(float).toarray())
+    )

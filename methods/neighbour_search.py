@@ -1,0 +1,110 @@
+"""Nearest neighbours for cell graphs: exact for small datasets, and of a measured recall for large ones."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+EXACT_UP_TO = 30_000
+RECALL = 0.98
+_SAMPLE = 1000
+_POINTS_PER_LIST = 256
+_PROBES_PER_PASS = 2**23
+_QUERIES_PER_PRODUCT = 512
+
+
+def nearest_neighbours(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and indices of each point's `k` nearest others, nearest first."""
+    if len(points) <= EXACT_UP_TO:
+        return NearestNeighbors().fit(points).kneighbors(n_neighbors=k)
+    return _by_lists(points, k)
+
+
+def _by_lists(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points are filed under their nearest centre, and each searches the lists of as many centres as a sample needs."""
+    rng, n = np.random.default_rng(0), len(points)
+    points = (points - points.mean(axis=0, dtype=np.float64)).astype(np.float32)
+    centres = _centres(points, max(1, n // _POINTS_PER_LIST), rng)
+    lists = _nearest_centres(points, centres, 1)[:, 0]
+    order = np.argsort(lists, kind="stable")
+    points, lists = points[order], lists[order]
+    starts = np.searchsorted(lists, np.arange(len(centres) + 1))
+    n_probes = _probes_needed(points, centres, lists, k, rng)
+
+    squares, found = np.full((n, k), np.inf, np.float32), np.full((n, k), -1, np.int32)
+    step = max(1, _PROBES_PER_PASS // n_probes)
+    for first in range(0, n, step):
+        probes = _nearest_centres(points[first : first + step], centres, n_probes).ravel()
+        asking = first + np.argsort(probes, kind="stable") // n_probes
+        by_list = np.split(asking, np.cumsum(np.bincount(probes, minlength=len(centres)))[:-1])
+        for queries, start, end in zip(by_list, starts[:-1], starts[1:], strict=True):
+            _search(points, queries, start, end, squares, found)
+    short = np.flatnonzero(found[:, -1] < 0)  # Outliers whose lists hold too few.
+    squares[short] = np.inf
+    _search(points, short, 0, n, squares, found)
+
+    back = np.argsort(order)
+    return np.sqrt(np.maximum(squares, 0))[back], order[found][back]
+
+
+def _centres(points: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    from sklearn.cluster import KMeans
+
+    sample = points[rng.choice(len(points), min(len(points), 64 * n), replace=False)]
+    return KMeans(n, init="random", n_init=1, max_iter=8, random_state=0).fit(sample).cluster_centers_
+
+
+def _centre_scores(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Squared distances, less each point's own norm."""
+    scores = points @ (-2 * centres.T)
+    scores += (centres**2).sum(axis=1)
+    return scores
+
+
+def _nearest_centres(points: np.ndarray, centres: np.ndarray, n: int) -> np.ndarray:
+    """In no order. The smallest type makes sorting them fast."""
+    nearest = np.empty((len(points), n), np.min_scalar_type(len(centres)))
+    for start in range(0, len(points), _QUERIES_PER_PRODUCT):
+        scores = _centre_scores(points[(rows := slice(start, start + _QUERIES_PER_PRODUCT))], centres)
+        nearest[rows] = scores.argmin(axis=1)[:, None] if n == 1 else scores.argpartition(n - 1, axis=1)[:, :n]
+    return nearest
+
+
+def _probes_needed(points: np.ndarray, centres: np.ndarray, lists: np.ndarray, k: int, rng: np.random.Generator) -> int:
+    sample = np.sort(rng.choice(len(points), min(len(points), _SAMPLE), replace=False))
+    squares, found = np.full((len(points), k), np.inf, np.float32), np.empty((len(points), k), np.int32)
+    _search(points, sample, 0, len(points), squares, found)
+    ranks = _centre_scores(points[sample], centres).argsort(axis=1).argsort(axis=1)
+    return int(np.quantile(np.take_along_axis(ranks, lists[found[sample]], axis=1), RECALL, method="higher")) + 1
+
+
+def _search(points: np.ndarray, queries: np.ndarray, start: int, end: int, squares: Any, found: Any) -> None:
+    """Offer the points from `start` to `end` to each query's best so far."""
+    for first in range(start, end if len(queries) else start, 2 * _POINTS_PER_LIST):
+        offered = points[first : min(end, first + 2 * _POINTS_PER_LIST)]
+        norms, doubled = (offered**2).sum(axis=1), -2 * offered.T
+        for at in range(0, len(queries), _QUERIES_PER_PRODUCT):
+            asking = points.take(rows := queries[at : at + _QUERIES_PER_PRODUCT], axis=0)
+            _keep_nearest(asking @ doubled, asking, rows, norms, first, squares, found)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _keep_nearest(products: Any, asking: Any, queries: Any, norms: Any, first: int, squares: Any, found: Any) -> None:
+    last = squares.shape[1] - 1
+    for row, query in enumerate(queries):
+        own = np.float32(0)
+        for axis in range(asking.shape[1]):
+            own += asking[row, axis] * asking[row, axis]
+        # Most lists hold nothing nearer, and counting shows that with vector instructions.
+        limit, nearer = squares[query, last] - own, np.int32(0)
+        for other in range(len(norms)):
+            nearer = np.int32(nearer + np.int32(products[row, other] + norms[other] < limit))
+        for other in range(len(norms) if nearer else 0):
+            if products[row, other] + norms[other] < limit and first + other != query:
+                place, square = last, products[row, other] + norms[other] + own
+                while place and square < squares[query, place - 1]:
+                    squares[query, place], found[query, place] = squares[query, place - 1], found[query, place - 1]
+                    place -= 1
+                squares[query, place], found[query, place] = square, first + other
+                limit = squares[query, last] - own
