@@ -1,4 +1,4 @@
-"""The autoencoder the plain way, from stock torch and PyTorch Geometric calls: the speed baseline, and the tests' reference."""
+"""The autoencoder from stock torch and PyTorch Geometric calls: the speed baseline, and the tests' reference."""
 
 import numpy as np
 import torch

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from scsweep.methods.builtin import BUILTIN
-from scsweep.orchestrator.cluster import WORKER_ENVIRONMENT
+from scsweep.tasks.threads import WORKER_ENVIRONMENT
 
 N_CELLS, CHUNK = 100_000, 5000
 

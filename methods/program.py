@@ -15,6 +15,7 @@ from .contract import Method, MethodError, method, unknown
 
 Format = Literal["h5ad", "mtx"]
 Packages = str | Path | Sequence[str]
+_AS_IN_METHOD = {"gpu", "version", "family", "citation", "resources", "seconds"}
 _PINNED = {"pip": re.compile(r"[\w.\[\],-]+ *(==[^*,]+|@ *\S+)"), "conda": re.compile(r"\w[\w.:-]*==?[^*,]+")}
 
 
@@ -122,8 +123,9 @@ def program(
         raise MethodError(f"Method '{name}' has an empty command.")
     if format not in get_args(Format):
         raise MethodError(f"Method '{name}': {unknown('format', format, get_args(Format))}")
-    for option in declaration.keys() & {"input"}:
-        raise MethodError(f"Method '{name}': a program takes no {option}; it is given all the counts.")
+    for option in declaration.keys() - _AS_IN_METHOD:
+        known = {*inspect.signature(program).parameters, *_AS_IN_METHOD} - {"declaration"}
+        raise MethodError(f"Method '{name}': {unknown('option of a program', option, known)}")
     for setting in settings or {}:
         if not str(setting).isidentifier() or setting in ("data", "seed", "weights", "code"):
             raise MethodError(f"Method '{name}': '{setting}' cannot be a setting's name. Choose another.")

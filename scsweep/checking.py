@@ -19,8 +19,8 @@ from .orchestrator.configure import Settings
 from .orchestrator.downloads import gather_showing_progress
 from .tasks.metrics.subject import MISSING, codes
 from .tasks.prepare import cell_filters, kept_cells
-from .tasks.sparse_passes import detections
 from .tasks.settings import Recipe
+from .tasks.sparse_passes import detections
 
 Finding = dict[str, Any]
 _BLANK = dict.fromkeys(("dataset", "modality", "cells", "features", "total_counts", "source", "error"))

@@ -10,6 +10,7 @@ from scsweep.cohort.examples import bundled_pbmc, simulate
 from scsweep.cohort.h5ad import read_counts
 from scsweep.tasks.prepare import prepare
 from scsweep.tasks.settings import Recipe
+from tests.archive import mirrored
 from tests.helpers import free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -22,6 +23,12 @@ def own_cache(tmp_path_factory):
     os.environ.update(
         XDG_CACHE_HOME=str(tmp_path_factory.mktemp("cache")), SCSWEEP_MIRROR=f"http://127.0.0.1:{free_port()}"
     )
+
+
+@pytest.fixture
+def archive(monkeypatch, tmp_path):
+    with mirrored(monkeypatch, tmp_path) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,6 @@
 
 import hashlib
 import json
-import threading
-from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
@@ -17,48 +14,10 @@ from scsweep.cohort.examples import simulate
 from scsweep.cohort.named import named_cohort
 from scsweep.cohort.table import read_cohort
 from scsweep.fetching import fetch_sources
+from tests.archive import CONTENT, URL
 from tests.helpers import cli, read_one, triplet
 
-URL, CONTENT = "https://example.org/x.bin", bytes(range(256)) * 2000
 UUID = "0" * 8 + "-0000" * 3 + "-" + "1" * 12
-
-
-class Archive(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server, url = self.server, f"https:/{self.path}"
-        server.asked.append((url, self.headers["Range"]))
-        content = server.files.get(url)
-        fault = server.faults[url].pop(0) if server.faults[url] else None if content is not None else 404
-        if isinstance(fault, int):
-            self.send_response(fault)
-            self.send_header("Retry-After", "1" if fault == 429 else "0")
-            return self.end_headers()
-        tag = f'"{hashlib.sha256(content).hexdigest()}"'
-        start = int(self.headers["Range"][6:-1]) if self.headers["If-Range"] == tag else 0
-        self.send_response(206 if start else 200)
-        self.send_header("ETag", tag)
-        self.send_header("Content-Length", len(content) - start)
-        self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
-        self.end_headers()
-        self.wfile.write(content[start : start + 70_000] if fault == "cut" else content[start:])
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def archive(monkeypatch, tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Archive) as server:
-        server.files, server.faults, server.asked, server.pauses = {URL: CONTENT}, defaultdict(list), [], []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("SCSWEEP_MIRROR", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        monkeypatch.setattr(
-            download, "time", type("Clock", (), {"sleep": server.pauses.append, "monotonic": lambda: 0})
-        )
-        monkeypatch.setattr(download, "_turns", {})
-        yield server
-        server.shutdown()
 
 
 def get(sha256=None):

@@ -1,4 +1,4 @@
-"""What every registered method must do."""
+"""What every registered method must do. Programs are in tests/environments."""
 
 import importlib.util
 import pickle
@@ -17,17 +17,19 @@ from scsweep.cohort.h5ad import read_cells, read_counts
 from scsweep.methods.builtin import BUILTIN, GROUPS
 from scsweep.methods.count_models import SCVI_BATCH_OWN_GENES
 from scsweep.methods.packing import pack
+from scsweep.methods.program import Program
 from scsweep.methods.settings import resolve_settings
 from scsweep.tasks.embed import embed
 from scsweep.tasks.prepare import prepare
 from scsweep.tasks.settings import Recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-AVAILABLE = [name for name, m in BUILTIN.items() if not m.needs or importlib.util.find_spec(m.needs[0])]
+FUNCTIONS = {name: method for name, method in BUILTIN.items() if not isinstance(method.function, Program)}
+AVAILABLE = [name for name, m in FUNCTIONS.items() if not m.needs or importlib.util.find_spec(m.needs[0])]
 REAL = [name for name in AVAILABLE if BUILTIN[name] not in GROUPS["controls"]]
 CASES = [
     pytest.param(name, modality, marks=pytest.mark.skipif(name not in AVAILABLE, reason="needs an extra"))
-    for name, method in BUILTIN.items()
+    for name, method in FUNCTIONS.items()
     for modality in sorted(method.modalities)
 ]
 

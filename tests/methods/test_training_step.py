@@ -1,4 +1,4 @@
-"""The step's own loops against stock torch and PyTorch Geometric, values and gradients, on a GPU too where there is one.
+"""The step's own loops against stock torch and PyTorch Geometric, values and gradients, on any GPU too.
 
 Nothing here needs Ray, anndata or the shared fixtures, so it also runs with --noconftest.
 """

@@ -13,7 +13,10 @@ LEVELS = {"scsweep": 4, "orchestrator": 3, "analysis": 2, "tasks": 1, "methods":
 
 
 def test_public_names():
-    assert scsweep.__all__ == ["Data", "NotApplicable", "Results", "UsageError", "load", "method", "run", "score"]
+    assert scsweep.__all__ == [
+        *("Data", "NotApplicable", "Published", "Results", "UsageError"),
+        *("load", "method", "program", "run", "score"),
+    ]
     assert all(getattr(scsweep, name).__doc__ for name in scsweep.__all__)
 
 
@@ -31,6 +34,8 @@ def test_score_says_why_a_value_is_missing_and_refuses_bad_input():
 @pytest.mark.parametrize("folder", list(LEVELS)[1:])
 def test_imports_point_down_and_only_the_orchestrator_uses_ray_or_mlflow(folder):
     for path in (ROOT / folder).rglob("*.py"):
+        if path.parent.parent.name == "programs" and path.name != "__init__.py":
+            continue  # A script runs in an environment of its own.
         depth = len(path.relative_to(ROOT).parts)
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level == depth and node.module:
