@@ -35,5 +35,8 @@ typecheck: install
 	cd "$$tree" && "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" \
 		--cache-dir "$(CURDIR)/.mypy_cache" -p scsweep
 
+# DATA=FILE.h5ad times the steps and the metrics on that file, in place of simulated cells.
 bench: install
-	$(BIN)/python -m benchmarks.scoring
+	$(BIN)/python -m benchmarks.training $(DATA)
+	$(BIN)/python -m benchmarks.scoring $(DATA)
+	$(BIN)/python -m benchmarks.preparing runs/bench

@@ -3,7 +3,8 @@
 python -m benchmarks.maps COUNTS.h5ad ...
 """
 
-from benchmarks.scoring import leading_components  # First: it pins the threads.
+from benchmarks.scoring import leading_components
+from benchmarks.timing import pin_this_process
 
 # isort: split
 import sys
@@ -38,6 +39,7 @@ def compare(z: np.ndarray) -> None:
 
 
 if __name__ == "__main__":
+    pin_this_process()
     warnings.simplefilter("ignore")
     for file in map(Path, sys.argv[1:]):
         print(file.stem)

@@ -13,6 +13,8 @@ from typing import Any
 
 from scsweep.tasks.threads import WORKER_ENVIRONMENT
 
+SCSWEEP = [sys.executable, "-P", "-m", "scsweep"]
+
 
 def pin_this_process() -> None:
     """Start again as a sweep's worker would, if this process was not. Both sides of a comparison then run so."""

@@ -33,7 +33,10 @@ class Counts:
         if not keep.all():
             matrix, var = matrix[:, keep], var[keep]
         names = var.index.to_numpy(dtype=str)
-        return cls(matrix, names, features.mitochondrial(var), location, features.technical(var), var)
+        if modality != "rna":
+            return cls(matrix, names, none := np.zeros(len(var), bool), location, none, var)
+        mitochondrial = features.mitochondrial(var)
+        return cls(matrix, names, mitochondrial, location, mitochondrial | features.ribosomal_or_added(var), var)
 
     def feature_table(self) -> pd.DataFrame:
         """Each feature's `symbol` and `ensembl_id`, blank where the file has no ids, and nothing else of its var."""
@@ -52,9 +55,10 @@ def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:
     if len(getattr(stored, "shape", ())) != 2:
         raise NotCounts("is not a matrix")
     if getattr(stored, "format", "csr") != "csr":
-        stored = (stored if sparse.issparse(stored) else stored.to_memory()).tocsr()
+        stored = stored.tocsr()
     (n_cells, n_features), first, step = stored.shape, 0, 1
-    data, indices, starts = np.empty(0, np.float32), np.empty(0, np.int32), np.zeros(n_cells + 1, np.int64)
+    data, indices = (np.empty(getattr(stored, "nnz", 0), kind) for kind in (np.float32, np.int32))
+    starts = np.zeros(n_cells + 1, np.int64)
     totals, n_read, n_ones, n_whole, largest = np.empty(n_cells), 0, 0, 0, 0
     while first < n_cells:
         rows = stored[first : first + step]
@@ -67,8 +71,8 @@ def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:
             block.eliminate_zeros()
         starts[1:][cells] = starts[first] + block.indptr[1:].astype(np.int64)
         for whole, part in ((data, block.data), (indices, block.indices)):
-            whole.resize(len(whole) + len(part), refcheck=False)
-            whole[starts[first] :] = part
+            whole.resize(max(len(whole), starts[first] + len(part)), refcheck=False)
+            whole[starts[first] :][: len(part)] = part
         first += step
         entries = _SPARSE_ENTRIES_PER_BLOCK if sparse.issparse(rows) else _DENSE_ENTRIES_PER_BLOCK
         step = int(np.clip(step * entries // max(rows.size, 1), 1, min(16 * step, _MOST_CELLS_PER_BLOCK)))
@@ -77,7 +81,7 @@ def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:
         raise NotCounts(f"has about {totals.mean():.0f} in every cell (normalised?)")
     if n_whole < 0.1 * n_read and largest < 25:
         raise NotCounts("has only small fractional values (log-normalised?)")
-    return sparse.csr_matrix((data, indices, starts), shape=(n_cells, n_features))
+    return sparse.csr_matrix((data[: starts[-1]], indices[: starts[-1]], starts), shape=(n_cells, n_features))
 
 
 def _checked(block: Any, rounding: bool) -> sparse.csr_matrix:

@@ -36,7 +36,7 @@ MITOCHONDRIAL_IDS = {*(f"ENSG{n:011}" for n in _HUMAN_MT), *(f"ENSMUSG{n:011}" f
 
 
 def _share(names: Sequence[str] | pd.Index, pattern: str) -> float:
-    return float(pd.Index(names).astype(str).str.contains(pattern).mean()) if len(names) else 0.0
+    return sum(map(bool, map(re.compile(pattern).search, map(str, names)))) / max(len(names), 1)
 
 
 def look_like_features(names: Sequence[str] | pd.Index) -> bool:
@@ -121,8 +121,8 @@ def mitochondrial(var: pd.DataFrame) -> np.ndarray:
     return np.any(found if ids is None else [*found, ids.isin(MITOCHONDRIAL_IDS)], axis=0)
 
 
-def technical(var: pd.DataFrame) -> np.ndarray:
-    """Mitochondrial and ribosomal genes, and spike-ins."""
+def ribosomal_or_added(var: pd.DataFrame) -> np.ndarray:
+    """Ribosomal genes, spike-ins, and what the file flags as technical."""
     found = [names.str.contains(r"(?i)(?:^|_)(?:ercc[-.]|rp[ls])") for names in _names(var)]
     found += [var[flag] for flag in ("mt", "ercc") if flag in var and var[flag].dtype == bool]
-    return mitochondrial(var) | np.any(found, axis=0)
+    return np.any(found, axis=0)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 import pandas as pd
 import zarr
 from anndata import AnnData
-from anndata.io import read_elem, sparse_dataset
+from anndata.io import read_elem
 from scipy import sparse
 
 from . import features
@@ -78,11 +79,27 @@ def _read(node: Any) -> Any:
     return read_elem(node) if isinstance(node, h5py.HLObject | zarr.Group | zarr.Array) else node
 
 
+class _StoredRows:
+    """A CSR matrix on disk. anndata's own class takes milliseconds to begin each slice."""
+
+    def __init__(self, group: Any) -> None:
+        self._data, self._indices, self._starts = group["data"], group["indices"], group["indptr"][:]
+        self.shape, self.nnz = tuple(map(int, group.attrs["shape"])), self._data.shape[0]
+        if len(self._starts) != self.shape[0] + 1 or (np.diff(self._starts) < 0).any() or self._starts[-1] > self.nnz:
+            raise NotCounts("is damaged: its rows do not match its entries")
+
+    def __getitem__(self, rows: slice) -> sparse.csr_matrix:
+        starts = self._starts[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        parts = (self._data[entries], self._indices[entries], starts - starts[0])
+        return sparse.csr_matrix(parts, (len(starts) - 1, self.shape[1]))
+
+
 def _unread(node: Any) -> Any:
     """A matrix whose rows can be sliced, left on disk where its layout allows."""
     if hasattr(node, "shape"):
         return node
-    return sparse_dataset(node) if getattr(node, "attrs", {}).get("encoding-type") == "csr_matrix" else _read(node)
+    return _StoredRows(node) if getattr(node, "attrs", {}).get("encoding-type") == "csr_matrix" else _read(node)
 
 
 def _frame(file: Any, name: str) -> pd.DataFrame:
