@@ -3,18 +3,15 @@
 python -m benchmarks.maps COUNTS.h5ad ...
 """
 
-from benchmarks.scoring import leading_components
-from benchmarks.timing import pin_this_process
-
-# isort: split
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 import openTSNE
 import umap
 
+from benchmarks.scoring import leading_components
+from benchmarks.timing import pin_this_process
 from scsweep.tasks.metrics.fuzzy_graph import fuzzy_graph
 from scsweep.tasks.metrics.pairwise import Geometry
 from scsweep.tasks.metrics.projection import projection_metrics
@@ -40,7 +37,6 @@ def compare(z: np.ndarray) -> None:
 
 if __name__ == "__main__":
     pin_this_process()
-    warnings.simplefilter("ignore")
     for file in map(Path, sys.argv[1:]):
         print(file.stem)
         compare(leading_components(file))

@@ -1,6 +1,7 @@
 """`scsweep weights`: show a model's licence, and fetch its files from their publisher."""
 
 from collections.abc import Callable, Sequence
+from urllib.parse import urlsplit
 
 from .display import plain_console
 from .methods.program import Program
@@ -20,7 +21,9 @@ def fetch_weights(names: Sequence[str], accepts: Callable[[], bool]) -> bool:
         if not published:
             console.print(f"{method.name} has nothing to fetch.")
         for setting, asset in published.items():
-            console.print(f"{method.name}, {setting}\n  from     {asset.page}\n  licence  {asset.licence}")
+            console.print(f"{method.name}, {setting}\n  page     {asset.page}\n  licence  {asset.licence}")
+            for host in sorted({urlsplit(url).netloc for url in asset.urls.values()}):
+                console.print(f"  from     {host}")
             if not asset.urls:
                 console.print(
                     f"  Its publisher offers no direct download. Get {', '.join(asset.files)} from that page, "

@@ -145,10 +145,9 @@ def _seurat_v3_variance(matrix: sparse.csr_matrix, cells: np.ndarray, genes: np.
     trend = loess(np.log10(mean[varies]), np.log10(variance[varies]), span=0.3, degree=2)
     try:
         trend.fit()
-    except ValueError as error:
+    except ValueError:
         raise DatasetError(
-            f"The genes' mean-variance trend cannot be fitted ({error}): too many have the same few counts. "
-            "Raise min_cells."
+            "The genes' mean-variance trend cannot be fitted: too many have the same few counts. Raise min_cells."
         ) from None
     expected = np.ones(len(mean))
     expected[varies] = 10**trend.outputs.fitted_values
