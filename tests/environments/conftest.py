@@ -35,5 +35,5 @@ def mouse(shared, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def worm(shared, tmp_path_factory):
-    """60 real cells whose genes no human model knows."""
-    return _subset(shared / "data/rna/packer_worm_embryo.h5ad", 60, tmp_path_factory.mktemp("worm") / "worm.h5ad")
+    """200 real cells whose genes no human model knows."""
+    return _subset(shared / "data/rna/packer_worm_embryo.h5ad", 200, tmp_path_factory.mktemp("worm") / "worm.h5ad")
