@@ -6,7 +6,18 @@ from .controls import CONTROLS
 from .count_models import PEAKVI, POISSONVI, SCVI, SCVI_BATCH
 from .integration import HARMONY
 from .programs.cellama import CELLAMA
+from .programs.cellfm import CELLFM
+from .programs.cellplm import CELLPLM
+from .programs.genept import GENEPT_W
+from .programs.langcell import LANGCELL
+from .programs.scbert import SCBERT
+from .programs.sccello import SCCELLO
+from .programs.scfoundation import SCFOUNDATION
+from .programs.scgpt import SCGPT, SCGPT_INTEGRATED
+from .programs.scimilarity import SCIMILARITY
+from .programs.scvi_census import SCVI_CENSUS
 from .programs.seurat import SEURAT
+from .programs.uce import UCE
 
 _FACTORISATIONS = (
     classical.pca,
@@ -28,7 +39,10 @@ GROUPS = {
     "baselines": (CCVGAE, *RNA_BASELINES, *ATAC_BASELINES),
     "integration": (HARMONY, SCVI_BATCH),
     "seurat": SEURAT,
-    "foundation": (CELLAMA,),
+    "foundation": (
+        *(CELLAMA, SCGPT, SCFOUNDATION, SCVI_CENSUS, SCIMILARITY, UCE, GENEPT_W),
+        *(CELLPLM, SCCELLO, LANGCELL, CELLFM, SCBERT, SCGPT_INTEGRATED),
+    ),
     "controls": CONTROLS,
 }
 BUILTIN = {method.name: method for group in ((CCVGAE, GENES), *GROUPS.values()) for method in group}

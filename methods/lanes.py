@@ -1,7 +1,9 @@
-"""Vector instructions for compiled loops over short rows, where the compiler's own checks cost more than the work."""
+"""Vector instructions for compiled loops that the compiler would leave without them."""
 
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -28,3 +30,15 @@ def add_scaled(typing: Any, target: Any, at: Any, factor: Any, source: Any, star
         builder.store(total, address(0), align=4)
 
     return types.void(target, types.intp, types.float32, source, types.intp), generate
+
+
+@numba.njit(inline="always")
+def exp(x: float) -> float:
+    """In float32, to a part in 10⁶ for |x| < 87, and level beyond. The library's keeps a loop from vectorising."""
+    x = np.float32(-87) if x < -87 else np.float32(87) if x > 87 else x
+    twos = np.rint(x * np.float32(np.log2(np.e)))
+    # ln 2 in two parts, of which the first multiplies exactly.
+    r = x - twos * np.float32(0.693359375) - twos * np.float32(np.log(2) - 0.693359375)
+    series = np.float32(1 / 24) + r * (np.float32(1 / 120) + r * np.float32(1 / 720))
+    series = np.float32(1) + r * (np.float32(1) + r * (np.float32(1 / 2) + r * (np.float32(1 / 6) + r * series)))
+    return series * np.int32((np.int32(twos) + np.int32(127)) << np.int32(23)).view(np.float32)

@@ -25,8 +25,8 @@ class Graph(ABC):
         """At each cell, the largest of its sources. `x` has no axis of heads."""
 
     @abstractmethod
-    def sums(self, at_source: Tensor, at_target: Tensor) -> Tensor:
-        """On each edge, the sum of two cells × heads values."""
+    def additive(self, x: Tensor, for_source: Tensor, for_target: Tensor) -> Tensor:
+        """On each edge, the sum of its two ends' dot products with these vectors."""
 
     @abstractmethod
     def dots(self, at_source: Tensor, at_target: Tensor) -> Tensor:
@@ -39,6 +39,10 @@ class Graph(ABC):
     @abstractmethod
     def softmax(self, scores: Tensor) -> Tensor:
         """Over the edges into each cell."""
+
+    @abstractmethod
+    def adjacency_error(self, z: Tensor) -> Tensor:
+        """The squared error of sigmoid(z zᵀ) against the binary adjacency, summed over all pairs."""
 
     @cached_property
     def uniform(self) -> Tensor:

@@ -1,13 +1,10 @@
 """Likelihoods and regularisers. Sums are over a whole batch; regularisers are one value for it."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-
-from .graph import Graph
 
 
 def squared_error(estimate: Tensor, target: Tensor) -> Tensor:
@@ -15,28 +12,7 @@ def squared_error(estimate: Tensor, target: Tensor) -> Tensor:
 
 
 def kl_from_prior(mean: Tensor, log_variance: Tensor) -> Tensor:
-    return 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).sum()
-
-
-def adjacency_error(z: Tensor, graph: Graph) -> Tensor:
-    """The squared error of sigmoid(z zᵀ): that of a graph with no edges, mended at the edges."""
-    at_edges = graph.dots(z[:, None], z[:, None]).flatten().sigmoid()
-    return _SquaredSigmoids.apply(z) + graph.present @ (1 - 2 * at_edges)
-
-
-class _SquaredSigmoids(torch.autograd.Function):
-    """Σ sigmoid(z zᵀ)². The matrix is symmetric, so one product gives the gradient, and none of it is kept."""
-
-    @staticmethod
-    def forward(ctx: Any, z: Tensor) -> Tensor:
-        sigmoids = (z @ z.T).sigmoid_()
-        total = sigmoids.flatten() @ sigmoids.flatten()
-        ctx.gradient = (z.T.contiguous() @ torch.ops.aten.sigmoid_backward(sigmoids, sigmoids)).T
-        return total
-
-    @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> Tensor:
-        return ctx.gradient * (4 * outer)
+    return 0.5 * (torch.addcmul(log_variance.exp() - log_variance, mean, mean).sum() - mean.numel())
 
 
 def covariance_penalty(mean: Tensor, log_variance: Tensor) -> Tensor:

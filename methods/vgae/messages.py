@@ -30,17 +30,9 @@ def _attended(graph: Graph, x: Tensor, scores: Tensor) -> Tensor:
     return graph.spread(x, graph.softmax(scores)).flatten(1)
 
 
-def _additive(graph: Graph, x: Tensor, of_source: Tensor, of_target: Tensor) -> Tensor:
-    """With the heads' vectors on a block diagonal, one product gives every head's two scores."""
-    heads = x.shape[1]
-    diagonal = torch.eye(heads, device=x.device)[:, :, None] * torch.stack([of_source, of_target])
-    scores = diagonal.view(2 * heads, -1) @ x.flatten(1).T
-    return graph.sums(*scores.T.chunk(2, dim=1))
-
-
 def gat(conv: Any, x: Features, graph: Graph) -> Tensor:
     h = _by_head(conv, conv.lin, x)
-    scores = _additive(graph, h, conv.att_src, conv.att_dst)
+    scores = graph.additive(h, conv.att_src, conv.att_dst)
     return _attended(graph, h, leaky_relu(scores, conv.negative_slope)) + conv.bias
 
 
@@ -57,7 +49,7 @@ def transformer(conv: Any, x: Features, graph: Graph) -> Tensor:
 def supergat(conv: Any, x: Features, graph: Graph) -> Tensor:
     """Without its loss on sampled edges, so that every encoder has the same objective."""
     h = _by_head(conv, conv.lin, x)
-    scores = _additive(graph, h, conv.att_l, conv.att_r) * graph.dots(h, h).sigmoid()
+    scores = graph.additive(h, conv.att_l, conv.att_r) * graph.dots(h, h).sigmoid()
     return _attended(graph, h, leaky_relu(scores, conv.negative_slope)) + conv.bias
 
 

@@ -82,7 +82,7 @@ class Autoencoder(nn.Module):
             ]
             total = total + negative_binomial(x, self.log_dispersion, self.output, decodings)
         if graph is not None:
-            total = total + weights.adjacency * losses.adjacency_error(z, graph)
+            total = total + weights.adjacency * graph.adjacency_error(z)
         total = total / len(z)
         if weights.covariance:
             total = total + weights.covariance * losses.covariance_penalty(mean, log_variance)
@@ -94,4 +94,4 @@ class Autoencoder(nn.Module):
 
 
 def sample(mean: Tensor, log_variance: Tensor) -> Tensor:
-    return mean + torch.randn_like(mean) * (0.5 * log_variance).exp()
+    return torch.addcmul(mean, torch.randn_like(mean), (0.5 * log_variance).exp())

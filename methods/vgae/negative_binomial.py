@@ -9,6 +9,7 @@ from numpy import ndarray as Array
 from scipy.sparse import csr_matrix
 from torch import Tensor, nn
 
+from ..lanes import exp
 from .compiled import array, kernel
 from .features import Features
 
@@ -61,7 +62,7 @@ class _SparseError(torch.autograd.Function):
             block, rows = slice(start, start + step), (x.indptr[start : start + step + 1], genes, x.data)
             means = hidden[block] @ weight.T
             error -= _lower(*rows, array(bias), means.numpy())
-            scales = torch.empty_like(means.exp_())
+            scales = torch.empty_like(means)
             error += _scale(array(totals[block]), theta, means.numpy(), scales.numpy())
             error += _slopes(*rows, theta, scales.log_().numpy(), means.numpy(), to_bias.numpy(), to_dispersion.numpy())
             torch.mm(means, weight, out=to_hidden[block])
@@ -96,11 +97,12 @@ def _lower(starts: Array, genes: Array, values: Array, bias: Array, logits: Arra
 
 @kernel
 def _scale(totals: Array, dispersion: Array, means: Array, scales: Array) -> float:
-    """Make the rows means, and `scales` those plus the dispersion. Gives the sum of totals × log row sums."""
+    """Turn logits into means, and make `scales` those plus the dispersion. Gives Σ totals × log row sums."""
     total = 0.0
     for cell in range(len(means)):
         row_sum = np.float32(0)
         for gene in range(len(dispersion)):
+            means[cell, gene] = exp(means[cell, gene])
             row_sum += means[cell, gene]
         factor = totals[cell] / row_sum
         for gene in range(len(dispersion)):

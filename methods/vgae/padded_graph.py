@@ -74,14 +74,21 @@ class PaddedGraph(Graph):
     def largest(self, x: Tensor) -> Tensor:
         return self._at_sources(x).amax(dim=1)
 
-    def sums(self, at_source: Tensor, at_target: Tensor) -> Tensor:
+    def additive(self, x: Tensor, for_source: Tensor, for_target: Tensor) -> Tensor:
+        return self._sums((x * for_source).sum(dim=-1), (x * for_target).sum(dim=-1))
+
+    def _sums(self, at_source: Tensor, at_target: Tensor) -> Tensor:
         return (self._at_sources(at_source) + at_target[:, None]).flatten(0, 1)
 
     def dots(self, at_source: Tensor, at_target: Tensor) -> Tensor:
         return (self._at_sources(at_source) * at_target[:, None]).sum(dim=-1).flatten(0, 1)
 
     def leaky_dots(self, at_source: Tensor, at_target: Tensor, vector: Tensor, slope: float) -> Tensor:
-        return (functional.leaky_relu(self.sums(at_source, at_target), slope) * vector).sum(dim=-1)
+        return (functional.leaky_relu(self._sums(at_source, at_target), slope) * vector).sum(dim=-1)
 
     def softmax(self, scores: Tensor) -> Tensor:
         return scores.reshape(*self._shape, -1).masked_fill(self._spare, -torch.inf).softmax(dim=1).flatten(0, 1)
+
+    def adjacency_error(self, z: Tensor) -> Tensor:
+        at_edges = self.dots(z[:, None], z[:, None]).flatten().sigmoid()
+        return (z @ z.T).sigmoid().square().sum() + self.present @ (1 - 2 * at_edges)

@@ -8,8 +8,11 @@ import torch
 from numpy import ndarray as Array
 from torch import Tensor
 
+from ..lanes import exp
 from .compiled import compiled, kernel
 from .graph import Graph
+
+_CELLS_PER_BLOCK = 64
 
 
 class SparseGraph(Graph):
@@ -33,8 +36,8 @@ class SparseGraph(Graph):
     def largest(self, x: Tensor) -> Tensor:
         return compiled(_largest, _through_largest, self._rows, x)
 
-    def sums(self, at_source: Tensor, at_target: Tensor) -> Tensor:
-        return compiled(_sums, _through_sums, self._rows, at_source, at_target)
+    def additive(self, x: Tensor, for_source: Tensor, for_target: Tensor) -> Tensor:
+        return compiled(_additive, _through_additive, self._rows, x, for_source, for_target)
 
     def dots(self, at_source: Tensor, at_target: Tensor) -> Tensor:
         return compiled(_dots, _through_dots, self._rows, at_source, at_target)
@@ -45,6 +48,11 @@ class SparseGraph(Graph):
 
     def softmax(self, scores: Tensor) -> Tensor:
         return compiled(_softmax, _through_softmax, self._rows[:1], scores)
+
+    def adjacency_error(self, z: Tensor) -> Tensor:
+        # The forward pass leaves the gradient here.
+        fixed = (*self._rows, np.zeros(z.shape, np.float32))
+        return compiled(_adjacency_error, lambda *given: (fixed[-1] * given[-1],), fixed, z).squeeze()
 
 
 def _through_x(starts: Array, sources: Array, x: Array, weights: Array, _: Array, gradient: Array) -> Any:
@@ -103,24 +111,45 @@ def _dots(starts: Array, sources: Array, left: Array, right: Array) -> Array:
 
 
 @kernel
-def _sums(starts: Array, sources: Array, left: Array, right: Array) -> Array:
-    out = np.empty((len(sources), left.shape[1]), np.float32)
-    for cell in range(len(right)):
+def _additive(starts: Array, sources: Array, x: Array, for_source: Array, for_target: Array) -> Array:
+    n, heads, width = x.shape
+    left, right = np.empty((n, heads), np.float32), np.empty((n, heads), np.float32)
+    for cell in range(n):
+        for head in range(heads):
+            as_source = as_target = np.float32(0)
+            for k in range(width):
+                as_source += x[cell, head, k] * for_source[0, head, k]
+                as_target += x[cell, head, k] * for_target[0, head, k]
+            left[cell, head], right[cell, head] = as_source, as_target
+    out = np.empty((len(sources), heads), np.float32)
+    for cell in range(n):
         for edge in range(starts[cell], starts[cell + 1]):
-            for head in range(left.shape[1]):
+            for head in range(heads):
                 out[edge, head] = left[sources[edge], head] + right[cell, head]
     return out
 
 
 @kernel
-def _through_sums(starts: Array, sources: Array, left: Array, right: Array, _: Array, gradient: Array) -> Any:
-    to_left, to_right = np.zeros_like(left), np.zeros_like(right)
-    for cell in range(len(right)):
+def _through_additive(
+    starts: Array, sources: Array, x: Array, for_source: Array, for_target: Array, _: Array, gradient: Array
+) -> Any:
+    n, heads, width = x.shape
+    to_left, to_right = np.zeros((n, heads), np.float32), np.zeros((n, heads), np.float32)
+    for cell in range(n):
         for edge in range(starts[cell], starts[cell + 1]):
-            for head in range(left.shape[1]):
+            for head in range(heads):
                 to_left[sources[edge], head] += gradient[edge, head]
                 to_right[cell, head] += gradient[edge, head]
-    return to_left, to_right
+    to_x, to_source, to_target = np.empty_like(x), np.zeros_like(for_source), np.zeros_like(for_target)
+    for cell in range(n):
+        for head in range(heads):
+            left, right = to_left[cell, head], to_right[cell, head]
+            for k in range(width):
+                to_x[cell, head, k] = left * for_source[0, head, k] + right * for_target[0, head, k]
+            for k in range(width):
+                to_source[0, head, k] += left * x[cell, head, k]
+                to_target[0, head, k] += right * x[cell, head, k]
+    return to_x, to_source, to_target
 
 
 @kernel
@@ -171,11 +200,18 @@ def _softmax(starts: Array, scores: Array) -> Array:
     out = np.empty_like(scores)
     for cell in range(len(starts) - 1):
         for head in range(scores.shape[1]):
-            top, total = np.float32(-np.inf), np.float32(0)
+            top = np.float32(-np.inf)
             for edge in range(starts[cell], starts[cell + 1]):
                 top = max(top, scores[edge, head])
             for edge in range(starts[cell], starts[cell + 1]):
-                out[edge, head] = np.exp(scores[edge, head] - top)
+                out[edge, head] = scores[edge, head] - top
+    flat = out.reshape(-1)
+    for place in range(len(flat)):
+        flat[place] = exp(flat[place])
+    for cell in range(len(starts) - 1):
+        for head in range(scores.shape[1]):
+            total = np.float32(0)
+            for edge in range(starts[cell], starts[cell + 1]):
                 total += out[edge, head]
             for edge in range(starts[cell], starts[cell + 1]):
                 out[edge, head] /= total
@@ -218,3 +254,30 @@ def _through_largest(starts: Array, sources: Array, x: Array, top: Array, gradie
                 out[source, k] += passed
                 left[cell, k] -= passed
     return (out,)
+
+
+@kernel
+def _adjacency_error(starts: Array, sources: Array, to_z: Array, z: Array) -> Array:
+    """The matrix is symmetric, so each block of rows begins at the diagonal, and is never kept."""
+    total, one = 0.0, np.float32(1)
+    for first in range(0, len(z), _CELLS_PER_BLOCK):
+        own, later = z[first : first + _CELLS_PER_BLOCK], z[first:]
+        slopes, target, counted = own @ later.T, np.zeros(len(later), np.float32), np.full(len(later), one + one)
+        counted[: len(own)] = 1
+        for row in range(len(own)):
+            for edge in range(starts[first + row], starts[first + row + 1]):
+                if sources[edge] >= first:
+                    target[sources[edge] - first] = 1
+            row_total = np.float32(0)
+            for other in range(len(later)):
+                sigmoid = one / (one + exp(-slopes[row, other]))
+                error = sigmoid - target[other]
+                row_total += counted[other] * error * error
+                slopes[row, other] = (counted[other] + counted[other]) * error * sigmoid * (one - sigmoid)
+                target[other] = 0
+            total += row_total
+        for part in (slopes @ later, slopes.T @ own):
+            flat, added = to_z[first:].reshape(-1), part.reshape(-1)
+            for place in range(len(added)):
+                flat[place] += added[place]
+    return np.full(1, total, np.float32)

@@ -96,5 +96,7 @@ class _OnDevice:
         places = self._places.index_select(0, keys)
         self._places[offsets + cells] = 0
         kept = places.nonzero()[:, 0]
-        starts = torch.searchsorted(kept, torch.cat([ends.new_zeros(1), ends]))
-        return cells, starts, places[kept].int() - 1, self._weights[edges[kept]]
+        # Every cell has its self-loop, so the last is counted too.
+        starts = rows.index_select(0, kept).add_(1).bincount().cumsum(dim=0)
+        weights = self._weights.index_select(0, edges.index_select(0, kept))
+        return cells, starts, places.index_select(0, kept).int() - 1, weights

@@ -20,7 +20,7 @@ from scsweep.methods.builtin import BUILTIN
 from scsweep.methods.contract import Data
 from scsweep.methods.encoders import ENCODERS
 from scsweep.methods.graphs import cell_graph, knn_graph
-from scsweep.methods.vgae import losses, negative_binomial, steps
+from scsweep.methods.vgae import negative_binomial, steps
 from scsweep.methods.vgae.activation import Activation
 from scsweep.methods.vgae.layers import GraphLayer
 from scsweep.methods.vgae.padded_graph import PaddedGraph, Slots
@@ -62,10 +62,12 @@ def test_sparse_input_equals_dense(encoder):
 
 
 @pytest.mark.parametrize(("form", "device"), PLACES)
-def test_adjacency_error_equals_the_dense_formula(form, device):
-    z = torch.tensor(POINTS[:50], device=device, requires_grad=True)
-    expected = ((z @ z.T).sigmoid() - torch.tensor(GRAPH.toarray() > 0, device=device).float()).square().sum()
-    assert_same_with_gradients(losses.adjacency_error(z, whole(GRAPH, form, device)), expected, [z])
+@pytest.mark.parametrize("scale", [1, 5])
+def test_adjacency_error_equals_the_dense_formula(form, device, scale):
+    graph = cell_graph("gaussian", POINTS, 8)
+    z = torch.tensor(scale * POINTS, device=device, requires_grad=True)
+    expected = ((z @ z.T).sigmoid() - torch.tensor(graph.toarray() > 0, device=device).float()).square().sum()
+    assert_same_with_gradients(whole(graph, form, device).adjacency_error(z), expected, [z], 1e-3)
 
 
 @pytest.mark.parametrize("offset", [0, -200, 200])
