@@ -13,6 +13,7 @@ from .sparse_passes import arrays, moments
 _TOLERANCE = 1e-6
 """Of each residual, relative to its eigenvalue."""
 _ROWS_PER_SUM = 2048
+_SUMS = 4
 _FIRST_CHECK = 3
 """In multiples of the vectors wanted."""
 
@@ -69,18 +70,19 @@ def _orthonormal(block: np.ndarray) -> np.ndarray:
 @numba.njit(cache=True, nogil=True)
 def _gram_product(starts: Any, columns: Any, data: Any, block: Any, mean_score: Any) -> np.ndarray:
     """Aᵀ(A·block − mean_score), reading each row of A once."""
-    total, partial = np.zeros(block.shape), np.zeros_like(block)
-    # Two sums, so that one addition need not wait for the last.
-    even, odd, n_rows = np.empty(LANES, np.float32), np.empty(LANES, np.float32), len(starts) - 1
+    # In numba's own memory, no row of the copy straddles two cache lines.
+    block, partial, total = block.copy(), np.zeros_like(block), np.zeros(block.shape)
+    # Several sums, so that one addition need not wait for the last.
+    sums, n_rows = np.empty((_SUMS, LANES), np.float32), len(starts) - 1
     for row in range(n_rows):
-        first, end = np.int64(starts[row]), np.int64(starts[row + 1])
-        for lane in range(LANES):
-            even[lane], odd[lane] = -mean_score[lane], 0
-        for entry in range(first, end):
-            add_scaled(odd if entry & 1 else even, 0, data[np.uint64(entry)], block, LANES * columns[np.uint64(entry)])
-        add_scaled(even, 0, 1, odd, 0)
+        sums[:] = 0
         for entry in range(starts[row], starts[row + 1]):
-            add_scaled(partial, LANES * columns[entry], data[entry], even, 0)
+            add_scaled(sums, LANES * np.int64(entry % np.uint64(_SUMS)), data[entry], block, LANES * columns[entry])
+        add_scaled(sums, 0, -1, mean_score, 0)
+        for other in range(1, _SUMS):
+            add_scaled(sums, 0, 1, sums, LANES * other)
+        for entry in range(starts[row], starts[row + 1]):
+            add_scaled(partial, LANES * columns[entry], data[entry], sums, 0)
         if (row + 1) % _ROWS_PER_SUM == 0 or row + 1 == n_rows:
             total += partial
             partial[:] = 0

@@ -14,6 +14,7 @@ from .metrics.sample import probe_rows
 from .metrics.subject import MISSING, Evidence, Reference, members
 from .prepare import Prepared, normalised
 from .settings import Recipe, Scoring
+from .sparse_passes import submatrix
 
 _HELD_OUT = 1000
 _REFERENCE_GENES = 2000
@@ -48,7 +49,7 @@ def _held_out(
     detected = prepared.unselected_detected
     columns = np.sort(np.argsort(-detected, kind="stable")[:_HELD_OUT])
     columns = columns[detected[columns] > 0]
-    counts, rarity = raw.matrix[prepared.cells[rows]][:, columns], len(prepared.cells) / detected[columns]
+    counts, rarity = submatrix(raw.matrix, prepared.cells[rows], columns), len(prepared.cells) / detected[columns]
     values = normalised(counts, prepared.depth[rows], prepared.modality, recipe, rarity).toarray()
     depth = np.log(np.maximum(prepared.depth[rows], 1))
     covariates = np.column_stack([depth - depth.mean(), (depth - depth.mean()) ** 2])

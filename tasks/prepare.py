@@ -12,7 +12,7 @@ from ..cohort.dataset import DatasetError
 from ..methods.contract import Data, Input
 from .components import components
 from .settings import Recipe
-from .sparse_passes import Moments, Values, moments, row_sums, transformed, z_scores
+from .sparse_passes import Moments, Values, moments, row_sums, submatrix, transformed, z_scores
 
 MIN_CELLS = 50
 _MAX_SELECTED_SHARE = 0.8
@@ -80,8 +80,7 @@ def prepare(raw: Counts, modality: str, recipe: Recipe) -> Prepared:
         _, mean, variance = moments(matrix, cells, lognorm_values._replace(log1p=False))
         variability = _seurat_dispersion(mean[kept], variance[kept])
     selected = kept[np.sort(np.argsort(-variability, kind="stable")[:n_selected])]
-    counts, depth = matrix[:, selected], depth[cells]
-    counts = counts if len(cells) == matrix.shape[0] else counts[cells]
+    counts, depth = submatrix(matrix, cells, selected), depth[cells]
     lognorm = normalised(counts, depth, modality, recipe, rarity[selected])
     if modality == "rna":
         pcs = components(z_scores(lognorm, recipe.clip)[0], recipe.n_pcs, centre=True)

@@ -1,4 +1,4 @@
-"""Passes over a count matrix that copy none of it."""
+"""Passes over a count matrix that hold nothing but their result."""
 
 from typing import Any, NamedTuple
 
@@ -60,6 +60,17 @@ def moments(matrix: sparse.csr_matrix, rows: np.ndarray | None = None, values: V
     return Moments(detected.astype(int), mean, np.where(deviations > 1e-11 * squares, deviations, 0) / (len(rows) - 1))
 
 
+def submatrix(matrix: sparse.csr_matrix, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_matrix:
+    """``matrix[rows][:, columns]`` for ascending columns, without the copy in between."""
+    places = np.full(matrix.shape[1], -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    starts = np.append(0, row_sums(matrix, places >= 0, binary=True)[rows].astype(int).cumsum())
+    # One spare entry takes the writes that are not kept.
+    data, indices = np.empty(starts[-1] + 1, np.float32), np.empty(starts[-1] + 1, np.int32)
+    _take(*arrays(matrix), rows, places, indices, data)
+    return sparse.csr_matrix((data[:-1], indices[:-1], starts), (len(rows), len(columns)))
+
+
 def transformed(matrix: sparse.csr_matrix, values: Values) -> sparse.csr_matrix:
     return with_values(matrix, _transformed(*arrays(matrix), *values))
 
@@ -78,9 +89,20 @@ def _row_sums(starts: Any, columns: Any, data: Any, weights: Any, binary: bool) 
     for row in range(len(sums)):
         total = 0.0
         for entry in range(starts[row], starts[row + 1]):
-            total += weights[columns[entry]] * (1 if binary else data[entry])
+            total += weights[columns[entry]] * (np.float32(1) if binary else data[entry])
         sums[row] = total
     return sums
+
+
+@_pass
+def _take(starts: Any, columns: Any, data: Any, rows: Any, places: Any, to_columns: Any, to_data: Any) -> None:
+    n = np.uint64(0)
+    for row in rows:
+        for entry in range(starts[row], starts[row + 1]):
+            # Writing every entry is faster than a branch that cannot be predicted.
+            place = places[columns[entry]]
+            to_columns[n], to_data[n] = place, data[entry]
+            n += np.uint64(place >= 0)
 
 
 @_pass

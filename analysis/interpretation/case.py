@@ -14,7 +14,7 @@ from ...tasks.manifest import DatasetRecord
 from ...tasks.metrics.subject import MISSING, codes
 from ...tasks.prepare import kept_cells, normalised
 from ...tasks.settings import Recipe
-from ...tasks.sparse_passes import detections, row_sums
+from ...tasks.sparse_passes import detections, row_sums, submatrix
 from ..results import Results
 from . import knowledge, programs
 from .states import infer_states
@@ -104,11 +104,10 @@ def _expression(record: DatasetRecord) -> tuple[sparse.csr_matrix, list[str]]:
     if not path.is_file() or file_sha256(path) != record.sha256:
         raise UsageError(f"A case study needs the counts, and {path} has gone or changed. Run the sweep again here.")
     raw = read_counts(path, modality, record.layer)
-    counts, cells, symbols = raw.matrix, kept_cells(raw, modality, recipe), pd.Index(raw.feature_table()["symbol"])
-    del raw  # So that each selection below frees the matrix before it.
-    kept = (detected := detections(counts, cells)) >= recipe.min_cells
-    counts = counts if len(cells) == counts.shape[0] else counts[cells]
-    counts = counts if kept.all() else counts[:, kept]
+    cells, symbols = kept_cells(raw, modality, recipe), pd.Index(raw.feature_table()["symbol"])
+    kept = (detected := detections(raw.matrix, cells)) >= recipe.min_cells
+    counts = submatrix(raw.matrix, cells, np.flatnonzero(kept))
+    del raw  # Gigabytes, for an atlas.
     depth = row_sums(counts, kept[kept], binary=modality == "atac")
     lognorm = normalised(counts, depth, modality, recipe, len(cells) / detected[kept])
     return lognorm, list(make_index_unique(symbols[kept]))

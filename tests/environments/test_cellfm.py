@@ -55,16 +55,14 @@ def test_a_cell_is_the_mean_state_of_its_genes(human, mouse, worm, tmp_path):
     data.write_h5ad(narrow)
     assert data.X.sum(1).max() > 100_000
     in_environment(CELLFM, "python", "-B", "-c", WRITE, code, cwd=tmp_path)
-    results, cells = swept(
-        CELLFM, [human, narrow, mouse, worm], tmp_path / "out", weights=tmp_path, code=code, min_cells=10
-    )
+    results, cells = swept(CELLFM, [human, narrow, mouse, worm], tmp_path / "out", weights=tmp_path, code=code)
     assert_ok(cells, "human", "narrow", "mouse")
     assert (cells.loc[["human", "mouse"], "note.genes_matched"] > 10_000).all()
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
     in_environment(CELLFM, "python", "-B", "-c", DIRECT, code, narrow, cwd=tmp_path)
     z = results.embedding("narrow", "cellfm")
     np.testing.assert_allclose(z, np.load(tmp_path / "expected.npy")[data.obs_names.get_indexer(z.index)], atol=1e-4)
-    again, _ = swept(CELLFM, [human], tmp_path / "again", weights=tmp_path, code=code, min_cells=10)
+    again, _ = swept(CELLFM, [human], tmp_path / "again", weights=tmp_path, code=code)
     np.testing.assert_array_equal(again.embedding("human", "cellfm"), results.embedding("human", "cellfm"))
     assert not list(code.rglob("__pycache__"))
 

@@ -34,9 +34,7 @@ np.save("expected.npy", z.numpy()[np.argsort(order)])
 
 def test_it_equals_the_pipeline_and_needs_human_ids(human, mouse, worm, tmp_path):
     in_environment(CELLPLM, "python", "-c", WRITE, human, cwd=tmp_path)
-    results, cells = swept(
-        CELLPLM, [human, mouse, worm], tmp_path / "out", weights=tmp_path, chunk_cells=50, min_cells=10
-    )
+    results, cells = swept(CELLPLM, [human, mouse, worm], tmp_path / "out", weights=tmp_path, chunk_cells=50)
     assert_ok(cells, "human")
     assert cells.loc["human", "note.genes_matched_share"] == pytest.approx(0.5, abs=0.02)
     for dataset in ("mouse", "worm"):

@@ -66,8 +66,7 @@ def assert_as_upstream(results, path, upstream, tgthighres, folder):
 
 def test_it_equals_the_authors_script(upstream, human, mouse, worm, tmp_path):
     before = set(upstream_code(SCFOUNDATION).rglob("*"))
-    # With a lower min_cells, the sweep cannot prepare the small worm file, which would then never reach the model.
-    results, cells = sweep([human, mouse, worm], tmp_path / "out", upstream / "models", min_cells=10)
+    results, cells = sweep([human, mouse, worm], tmp_path / "out", upstream / "models")
     assert_ok(cells, "human", "mouse")
     assert (cells.loc[["human", "mouse"], "note.genes_matched_share"] > 0.6).all()
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]

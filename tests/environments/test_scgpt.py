@@ -11,8 +11,6 @@ from scsweep.methods.programs.scgpt import SCGPT, SCGPT_INTEGRATED
 from tests.environments.rig import assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments
-# With fewer, the sweep cannot prepare the small worm file, which would then never reach the model.
-MIN_CELLS = 10
 WRITE = """
 import json, pathlib, sys, torch, scgpt
 root = pathlib.Path(sys.argv[1])
@@ -97,7 +95,7 @@ def assert_species_told_apart(cells):
 
 
 def test_it_equals_embed_data_on_weights_that_need_no_renaming(checkpoints, human, mouse, worm, awkward, tmp_path):
-    options = {"weights": checkpoints / "published", "min_cells": MIN_CELLS}
+    options = {"weights": checkpoints / "published"}
     results, cells = swept(SCGPT, [human, mouse, worm, awkward], tmp_path / "out", **options)
     assert_species_told_apart(cells)
     assert anndata.read_h5ad(awkward).obs_names[0] in results.embedding("awkward", "scgpt").index
@@ -124,7 +122,7 @@ def test_weights_that_do_not_fit_their_config_are_an_error(change, checkpoints, 
 
 
 def test_fine_tuning_runs_with_any_batches_and_repeats(checkpoints, human, mouse, worm, awkward, tmp_path):
-    options = {"weights": checkpoints / "published", "n_genes": 100, "min_cells": MIN_CELLS}
+    options = {"weights": checkpoints / "published", "n_genes": 100}
     results, cells = swept(SCGPT_INTEGRATED, [human, mouse, worm, awkward], tmp_path / "out", epochs=2, **options)
     assert_species_told_apart(cells)
     assert cells["note.genes_by_cell_ranger"].dropna().index.tolist() == ["awkward"]
