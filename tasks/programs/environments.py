@@ -21,6 +21,7 @@ NO_CONDA = "conda-forge packages need micromamba, mamba or conda on the PATH: se
 _LEAKS = (
     *("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX", "PIP_USER"),
     *("R_HOME", "R_LIBS", "R_LIBS_SITE"),
+    "PYTHONDONTWRITEBYTECODE",  # And this would compile them again for every grid cell.
 )
 _SEALED = {"PYTHONNOUSERSITE": "1", **dict.fromkeys(("R_LIBS_USER", "R_PROFILE_USER", "R_ENVIRON_USER"), os.devnull)}
 

@@ -64,7 +64,6 @@ def test_a_cell_is_the_mean_state_of_its_genes(human, mouse, worm, tmp_path):
     np.testing.assert_allclose(z, np.load(tmp_path / "expected.npy")[data.obs_names.get_indexer(z.index)], atol=1e-4)
     again, _ = swept(CELLFM, [human], tmp_path / "again", weights=tmp_path, code=code)
     np.testing.assert_array_equal(again.embedding("human", "cellfm"), results.embedding("human", "cellfm"))
-    assert not list(code.rglob("__pycache__"))
 
 
 def test_a_missing_parameter_is_an_error(mouse, tmp_path):

@@ -50,7 +50,6 @@ def test_a_cell_is_the_projected_cls_state_of_its_ranked_genes(human, mouse, wor
     z, expected = results.embedding("human", "langcell").align(expected, join="inner", axis=0)
     np.testing.assert_allclose(z, expected, atol=1e-4)
     assert z.std().mean() > 1e-3
-    assert not list(code.rglob("__pycache__"))
 
 
 def test_a_missing_parameter_is_an_error(human, tmp_path):

@@ -41,4 +41,3 @@ def test_a_cell_is_the_state_after_its_binned_genes(human, mouse, worm, tmp_path
     z, expected = results.embedding("human", "scbert").align(expected, join="inner", axis=0)
     np.testing.assert_allclose(z, expected, atol=1e-4)
     assert z.std().mean() > 1e-3
-    assert not list(code.rglob("__pycache__"))

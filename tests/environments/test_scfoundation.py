@@ -65,12 +65,10 @@ def assert_as_upstream(results, path, upstream, tgthighres, folder):
 
 
 def test_it_equals_the_authors_script(upstream, human, mouse, worm, tmp_path):
-    before = set(upstream_code(SCFOUNDATION).rglob("*"))
     results, cells = sweep([human, mouse, worm], tmp_path / "out", upstream / "models")
     assert_ok(cells, "human", "mouse")
     assert (cells.loc[["human", "mouse"], "note.genes_matched_share"] > 0.6).all()
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
-    assert set(upstream_code(SCFOUNDATION).rglob("*")) == before
     assert_as_upstream(results, human, upstream, "f1", tmp_path)
 
 

@@ -68,7 +68,6 @@ def main() -> None:
     totals = np.asarray(whole.X.sum(axis=1, dtype=np.float64)).ravel()
     cells = Cells(counts.X, totals, np.array([token[gene] for gene in counts.var_names]))
 
-    sys.dont_write_bytecode = True
     sys.path.insert(0, str(job.code))
     from layers.utils import Config_80M, Prepare, build_dataset
 

@@ -42,7 +42,6 @@ def minibatches(counts: Any, tokenizer: Any) -> Iterator[Any]:
 
 def main() -> None:
     job = Job()
-    sys.dont_write_bytecode = True
     sys.path[:0] = [str(job.code / "data_preprocess"), str(job.code / "geneformer_001")]
     import torch
     from utils import LangCellTranscriptomeTokenizer

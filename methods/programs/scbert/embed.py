@@ -48,7 +48,6 @@ def main() -> None:
 
     import torch
 
-    sys.dont_write_bytecode = True
     sys.path.insert(0, str(job.code))
     device = job.start_torch()
     model = load(job, len(genes)).to(device)

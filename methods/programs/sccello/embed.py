@@ -47,7 +47,6 @@ def encode(model: Any, cells: list[list[int]]) -> np.ndarray:
 
 def main() -> None:
     job = Job()
-    sys.dont_write_bytecode = True
     sys.path.insert(0, str(job.code))
     # Upstream's modules import each other in a circle, which resolves only from here.
     from sccello.src.utils.data_loading import get_prestored_data

@@ -25,7 +25,6 @@ def target_depth(job: Job) -> Callable[[float], float]:
 
 def load_model(job: Job) -> Any:
     """The authors' `load_model_frommmf` ends in a move to CUDA, so its parts are called instead."""
-    sys.dont_write_bytecode = True
     sys.path.insert(0, str(job.code / "model"))
     from load import convertconfig
     from pretrainmodels import select_model
