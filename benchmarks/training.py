@@ -1,26 +1,23 @@
 """Time a training step of each encoder beside a plain PyTorch Geometric loop of the same model, on one thread.
 
 python -m benchmarks.training [--device cuda] [COUNTS.h5ad | PCS.npy] [--encoders gat,gcn]
-
-On a GPU, it also measures how many grid cells best share the card.
 """
 
 import argparse
-import multiprocessing
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from benchmarks import plain_model
 from benchmarks.timing import alternating, pin_this_process
 from scsweep.methods.builtin import BUILTIN
 from scsweep.methods.contract import Data
 from scsweep.methods.encoders import ENCODERS
+
+STEPS = 200
 
 
 def components(path: Path | None) -> np.ndarray:
@@ -44,36 +41,14 @@ def plain(encoder: str, pcs: np.ndarray, device: str, steps: int) -> np.ndarray:
 
 def compare_steps(pcs: np.ndarray, encoders: list[str], device: str) -> None:
     """A run of 10 steps is subtracted, which leaves out the graph, the set-up and the final pass."""
-    steps = {plain: 200, ours: 200 if device == "cpu" else 1000}
     for encoder in encoders:
         runs: list[Callable[[], Any]] = [
-            partial(way, encoder, pcs, device, n) for way in steps for n in (10, steps[way] + 10)
+            partial(way, encoder, pcs, device, n) for way in (plain, ours) for n in (10, STEPS + 10)
         ]
         runs[0](), runs[2]()
         seconds = alternating(runs, repeats=3)
-        slow, fast = (1000 * (seconds[2 * i + 1] - seconds[2 * i]) / n for i, n in enumerate(steps.values()))
+        slow, fast = (1000 * (seconds[i + 1] - seconds[i]) / STEPS for i in (0, 2))
         print(f"step of {encoder:12} plain {slow:6.2f} ms  scsweep {fast:5.2f} ms  {slow / fast:4.1f}×", flush=True)
-
-
-def _share(pcs: np.ndarray, barrier: Any, rank: int, counts: list[int]) -> None:
-    ours("gat", pcs, "cuda", 10)
-    for count in counts:
-        barrier.wait()
-        if rank < count:
-            ours("gat", pcs, "cuda", 3000)
-        barrier.wait()
-
-
-def compare_sharing(pcs: np.ndarray) -> None:
-    context, counts = multiprocessing.get_context("spawn"), [1, 2, 4, 8]
-    barrier = context.Barrier(max(counts) + 1, timeout=300)
-    for rank in range(max(counts)):
-        context.Process(target=_share, args=(pcs, barrier, rank, counts)).start()
-    for count in counts:
-        barrier.wait()
-        start = time.perf_counter()
-        barrier.wait()
-        print(f"{count} ccvgae cells on one card: {(time.perf_counter() - start) / count:.2f} s a cell", flush=True)
 
 
 if __name__ == "__main__":
@@ -85,6 +60,3 @@ if __name__ == "__main__":
     given = parser.parse_args()
     points = components(given.file)
     compare_steps(points, given.encoders.split(","), given.device)
-    if given.device == "cuda":
-        print(torch.cuda.get_device_name(), f"{torch.cuda.max_memory_reserved() / 2**20:.0f} MB at most")
-        compare_sharing(points)

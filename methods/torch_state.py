@@ -25,8 +25,6 @@ def reproducible(seed: int, device: str) -> Iterator[None]:
         # Otherwise CUDA adds a cell's messages in a different order each time.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)
-        # That mode would also launch a kernel to fill every new tensor.
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     try:
         with (
             torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []),

@@ -1,4 +1,4 @@
-"""A subgraph with the same number of edge slots for every cell: fixed shapes, as a CUDA graph needs."""
+"""A subgraph with the same number of edge slots for every cell, for a GPU: no scatters, and no waits for the host."""
 
 from typing import Any, NamedTuple
 
@@ -19,12 +19,11 @@ class Slots(NamedTuple):
     weights: Tensor
 
 
-def slots_of(draw: Draw, least: int) -> Slots:
-    """For all the steps of a draw. The width is at least `least`, and changes seldom."""
+def slots_of(draw: Draw) -> Slots:
+    """For all the steps of a draw."""
     assert draw.starts is not None and draw.sources is not None and draw.weights is not None
     device, degrees = draw.cells.device, draw.starts.diff()
-    widest = int(degrees.max())
-    width = least if widest <= least else 8 * (widest // 7 + 1)
+    width = int(degrees.max())
     sizes = torch.tensor(draw.sizes, device=device)
     firsts, rows = (sizes.cumsum(dim=0) - sizes).repeat_interleave(sizes), torch.repeat_interleave(degrees)
     own = torch.arange(len(degrees), device=device) - firsts

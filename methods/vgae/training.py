@@ -1,8 +1,5 @@
 """The one training loop."""
 
-from contextlib import nullcontext
-from functools import cache
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -12,7 +9,7 @@ from .features import Features
 from .graph import Graph
 from .model import Architecture, Autoencoder, LossWeights, sample
 from .sparse_graph import SparseGraph
-from .steps import sparse_batches, stepping
+from .steps import padded_batches, sparse_batches
 from .subgraphs import SubgraphSampler
 
 
@@ -33,14 +30,14 @@ def fit_transform(
     """Train on subgraphs, then embed every cell on the whole graph. Diagnostics go into `notes`."""
     device, features = chosen_device(device), features.astype(np.float32, copy=False)
     x = torch.as_tensor(features) if isinstance(features, np.ndarray) else features
-    with reproducible(seed, device), torch.cuda.stream(_stream()) if device == "cuda" else nullcontext():
+    with reproducible(seed, device):
         model = Autoencoder(x.shape[1], architecture).to(device)
-        learner = Learner(model, weights, x.shape[0], lr)
-        steps = stepping(learner.step, x if device == "cpu" else _dense_on(device, x), sampler.draws(device))
+        learner, draws = Learner(model, weights, x.shape[0], lr), sampler.draws(device)
+        batches = sparse_batches(x, draws) if device == "cpu" else padded_batches(_dense_on(device, x), draws)
         for epoch in range(1, epochs + 1):
             for _ in range(steps_per_epoch):
-                next(steps)
-            if not learner.loss.isfinite():
+                loss = learner.step(*next(batches))
+            if not loss.isfinite():
                 raise FloatingPointError(f"Training diverged in epoch {epoch}: the loss is not finite. Lower lr.")
         # The whole graph has hubs, which would make padding costly.
         model, graph = model.cpu(), sampler.graph
@@ -50,7 +47,7 @@ def fit_transform(
             embedding = mean if export_mean else sample(mean, log_variance)
             in_training = model.train().encode(*next(sparse_batches(x, sampler.draws("cpu"))))[0]
         scale_ratio = (mean.var(dim=0).sum() / in_training.var(dim=0).sum()).sqrt()
-        notes.update(final_loss=learner.loss.item(), latent_scale_ratio=scale_ratio.item())
+        notes.update(final_loss=loss.item(), latent_scale_ratio=scale_ratio.item())
         return embedding.contiguous().numpy()
 
 
@@ -63,21 +60,14 @@ class Learner:
         flat = torch.nn.utils.parameters_to_vector(self._parameters).detach()
         torch.nn.utils.vector_to_parameters(flat, self._parameters)
         self._gradient = flat.grad = torch.zeros_like(flat)
-        self._optimiser = torch.optim.Adam([flat], lr=lr, fused=True, capturable=flat.is_cuda)
-        self.loss = flat.new_zeros(())
+        self._optimiser = torch.optim.Adam([flat], lr=lr, fused=True)
 
-    def step(self, x: Features, graph: Graph | None) -> None:
+    def step(self, x: Features, graph: Graph | None) -> torch.Tensor:
         loss = self._model.loss(x, graph, self._weights, self._n_cells)
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         torch.cat([gradient.reshape(-1) for gradient in gradients], out=self._gradient)
         self._optimiser.step()
-        self.loss.copy_(loss.detach())
-
-
-@cache
-def _stream() -> torch.cuda.Stream:
-    """The default stream cannot be recorded, and each new one keeps a workspace for the life of the process."""
-    return torch.cuda.Stream()
+        return loss.detach()
 
 
 def _dense_on(device: str, x: Features) -> torch.Tensor:

@@ -13,4 +13,4 @@ def whole(matrix, form="sparse", device="cpu"):
         return SparseGraph(matrix.indptr, matrix.indices, matrix.data)
     n, edges = matrix.shape[0], (matrix.indptr.astype(int), matrix.indices, matrix.data)
     draw = Draw([n], torch.arange(n, device=device), *(torch.tensor(part, device=device) for part in edges))
-    return PaddedGraph(slots_of(draw, 0))
+    return PaddedGraph(slots_of(draw))

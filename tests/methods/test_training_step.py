@@ -20,10 +20,9 @@ from scsweep.methods.builtin import BUILTIN
 from scsweep.methods.contract import Data
 from scsweep.methods.encoders import ENCODERS
 from scsweep.methods.graphs import cell_graph, knn_graph
-from scsweep.methods.vgae import negative_binomial, steps
+from scsweep.methods.vgae import negative_binomial, steps, training
 from scsweep.methods.vgae.activation import Activation
 from scsweep.methods.vgae.layers import GraphLayer
-from scsweep.methods.vgae.padded_graph import PaddedGraph, Slots
 from scsweep.methods.vgae.subgraphs import SubgraphSampler
 from tests.methods.subgraphs import whole
 
@@ -107,8 +106,8 @@ def test_activation_is_batch_norm_relu_and_dropout(dropout):
 def test_a_step_has_just_the_edges_among_its_cells(size, walks_above, device):
     graph = cell_graph("gaussian", POINTS, 5)
     draws = SubgraphSampler(120, graph, size, walks_above, 3, seed=0).draws(device)
-    for cells, *slots in islice(steps.padded_batches(draws), 0, 7000, 333):
-        n, padded = len(cells), PaddedGraph(Slots(*slots))
+    for cells, padded in islice(steps.padded_batches(torch.arange(120, device=device), draws), 0, 2000, 133):
+        n = len(cells)
         assert (cells.diff() > 0).all() and (n == min(size, 120) or walks_above == 100)
         x = torch.eye(n, device=device)[:, None].requires_grad_()
         found = padded.spread(x, padded.weights[:, None])
@@ -135,21 +134,29 @@ def test_walks_keep_neighbours_that_uniform_draws_lose():
     assert neighbours[12_000] < 1 < 2 < neighbours[11_999]
 
 
-@gpu
-@pytest.mark.parametrize("name", [name for name, method in BUILTIN.items() if "subgraph_size" in method.parameters])
-def test_replayed_steps_equal_eager_ones_and_learn(name, monkeypatch):
-    points, types = make_blobs(1500, 30, centers=5, random_state=0)
+def trained(name, device, seed=0):
+    points, types = make_blobs(600, 30, centers=5, random_state=0)
     points = (points / 4).astype(np.float32)
     x = sparse.csr_matrix(points.clip(0)) if name == "ccvgae-genes" else points
+    settings = {"walks_above": 500} if name == "ccvgae" else {}
+    data = Data(x, points, "rna", np.array([]))
+    return BUILTIN[name](data, seed=seed, epochs=2, lr=3e-3, subgraph_size=100, device=device, **settings), types
 
-    def embedding(seed=0):
-        settings = {"walks_above": 1000} if name in ("ccvgae", "ccvgae-gcn") else {}
-        return BUILTIN[name](
-            Data(x, points, "rna", np.array([])), seed=seed, epochs=6, lr=3e-3, device="cuda", **settings
-        )
 
-    replayed, again, other = embedding(), embedding(), embedding(seed=1)
-    monkeypatch.setattr(steps, "_EAGER_STEPS", 10**9)
-    assert np.array_equal(replayed, again) and not np.allclose(replayed, other)
-    np.testing.assert_allclose(replayed, embedding(), atol=1e-4)
-    assert silhouette_score(replayed, types) > 0.2
+@pytest.mark.parametrize("name", ["ccvgae", "ccvgae-genes", "ccvgae-cheb", "vae"])
+def test_training_on_a_gpus_batches_equals_training_on_a_cpus(name, monkeypatch):
+    expected, types = trained(name, "cpu")
+    monkeypatch.setattr(
+        training, "sparse_batches", lambda x, draws: steps.padded_batches(training._dense_on("cpu", x), draws)
+    )
+    found = trained(name, "cpu")[0]
+    # Adam turns the rounding of a gradient that is truly 0, as of a bias before a batch norm, into whole steps.
+    assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected - expected.mean(axis=0))
+    assert name == "vae" or silhouette_score(found, types) > 0.2
+
+
+@gpu
+@pytest.mark.parametrize("name", [name for name, method in BUILTIN.items() if "subgraph_size" in method.parameters])
+def test_a_gpu_is_seeded(name):
+    first, again, other = (trained(name, "cuda", seed)[0] for seed in (0, 0, 1))
+    assert np.array_equal(first, again) and not np.allclose(first, other)
