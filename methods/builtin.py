@@ -15,6 +15,7 @@ from .programs.sccello import SCCELLO
 from .programs.scfoundation import SCFOUNDATION
 from .programs.scgpt import SCGPT, SCGPT_INTEGRATED
 from .programs.scimilarity import SCIMILARITY
+from .programs.scprint import SCPRINT
 from .programs.scvi_census import SCVI_CENSUS
 from .programs.seurat import SEURAT
 from .programs.uce import UCE
@@ -41,7 +42,7 @@ GROUPS = {
     "seurat": SEURAT,
     "foundation": (
         *(CELLAMA, SCGPT, SCFOUNDATION, SCVI_CENSUS, SCIMILARITY, UCE, GENEPT_W),
-        *(CELLPLM, SCCELLO, LANGCELL, CELLFM, SCBERT, SCGPT_INTEGRATED),
+        *(CELLPLM, SCCELLO, LANGCELL, SCPRINT, CELLFM, SCBERT, SCGPT_INTEGRATED),
     ),
     "controls": CONTROLS,
 }
