@@ -64,8 +64,8 @@ def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:
         rows = stored[first : first + step]
         block, cells = _checked(rows, rounding), slice(first, first + step)
         totals[cells], largest = block @ np.ones(n_features), max(largest, block.data.max(initial=0))
-        n_read, n_ones = n_read + block.nnz, n_ones + np.count_nonzero(block.data == 1)
-        n_whole += np.count_nonzero(block.data == np.rint(block.data)) if rounding else block.nnz
+        n_read, n_ones = n_read + block.nnz, n_ones + int(np.count_nonzero(block.data == 1))
+        n_whole += int(np.count_nonzero(block.data == np.rint(block.data))) if rounding else block.nnz
         if rounding:
             np.rint(block.data, out=block.data)
             block.eliminate_zeros()

@@ -33,7 +33,7 @@ def add_scaled(typing: Any, target: Any, at: Any, factor: Any, source: Any, star
 
 
 @numba.njit(inline="always")
-def exp(x: float) -> float:
+def exp(x: Any) -> Any:
     """In float32, to a part in 10⁶ for |x| < 87, and level beyond. The library's keeps a loop from vectorising."""
     x = np.float32(-87) if x < -87 else np.float32(87) if x > 87 else x
     twos = np.rint(x * np.float32(np.log2(np.e)))

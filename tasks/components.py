@@ -53,7 +53,7 @@ def _leading_eigenvectors(product: Callable[[np.ndarray], np.ndarray], size: int
             residuals = np.sqrt(np.abs(((image @ image.T) @ last * last).sum(axis=0)))
             if end == size or (residuals <= _TOLERANCE * np.maximum(values, 1e-4 * values[-1])).all():
                 return vectors[:, ::-1].T.astype(np.float32) @ known
-            check = 1.08 * end
+            check = end + end // 12
         # Where the matrix has no directions left, any new ones serve.
         spent = np.linalg.norm(image, axis=1) <= 1e-6 * np.abs(projected[newest, :end]).max()
         image[spent] = rng.standard_normal((spent.sum(), size))

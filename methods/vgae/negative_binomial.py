@@ -142,5 +142,5 @@ def _slopes(
             means[cell, gene] = slope[gene] - share * means[cell, gene]
             to_bias[gene] += means[cell, gene]
         x[:] = 0
-        total += row_error
+        total += float(row_error)
     return total

@@ -275,7 +275,7 @@ def _adjacency_error(starts: Array, sources: Array, to_z: Array, z: Array) -> Ar
                 row_total += counted[other] * error * error
                 slopes[row, other] = (counted[other] + counted[other]) * error * sigmoid * (one - sigmoid)
                 target[other] = 0
-            total += row_total
+            total += float(row_total)
         for part in (slopes @ later, slopes.T @ own):
             flat, added = to_z[first:].reshape(-1), part.reshape(-1)
             for place in range(len(added)):
