@@ -13,7 +13,7 @@ from scipy import io, sparse
 from ...methods.program import Format
 from ..embed import EmbeddingError
 
-_FIRST_ROW = re.compile(r'"?cell\d+"?([,;\t ])(.*)')
+_FIRST_ROW = re.compile(r' *"?cell\d+"?(?: *([,;\t])| )(.*)')
 
 
 def cell_names(n_cells: int) -> pd.Index:
@@ -79,7 +79,7 @@ def _from_table(file: Path) -> tuple[pd.Index, np.ndarray]:
     if first is None:
         raise ValueError("no line starts with a cell's name, such as cell0. Put the names in the first column.")
     options = {
-        "sep": r"\s+" if first[1] == " " else first[1],
+        "sep": first[1] or r"\s+",
         "decimal": "," if "," in first[2] and first[1] != "," else ".",
     }
     table = pd.read_csv(

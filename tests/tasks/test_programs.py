@@ -106,7 +106,7 @@ def test_a_web_page_is_not_taken_for_weights(archive):
 
 @given(
     st.permutations(range(12)),
-    st.sampled_from([(",", "."), ("\t", "."), (";", ","), (" ", ".")]),
+    st.sampled_from([(",", "."), ("\t", "."), (";", ","), (" ", "."), (", ", ".")]),
     st.sampled_from(["", '"","a","b"\n', "My title\n\ncell,a,b\n", "\ufeff"]),
     st.sampled_from(["\n", "\r\n", "\n\n"]),
     st.sampled_from(["", '"']),
