@@ -27,7 +27,9 @@ def ranking(table: pd.DataFrame, title: str) -> Figure:
     axes.hlines(y, table["ci_low"], table["ci_high"], shades, lw=4, alpha=0.45)
     axes.scatter(table["mean_rank"], y, 16, shades, zorder=3, label="mean rank")
     if table["paper_rank"].notna().any() and table["basis"].iloc[0] != "paper":
-        axes.scatter(table["paper_rank"], y, 12, ORANGE, "x", linewidths=0.8, zorder=3, label="on the paper's metrics")
+        axes.scatter(
+            table["paper_rank"], y, 12, ORANGE, marker="x", linewidths=0.8, zorder=3, label="on the paper's metrics"
+        )
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2)
     name_rows(axes, _marked(table))
     axes.locator_params(axis="x", nbins=8)
