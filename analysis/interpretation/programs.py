@@ -30,12 +30,13 @@ ENRICHMENT_COLUMNS = [
 def correlations(z: pd.DataFrame, expression: sparse.csr_matrix, genes: Sequence[str]) -> pd.DataFrame:
     """Pearson's r, genes × latents, for the genes that vary. A constant latent has 0."""
     n, centred = len(z), (z - z.mean()).to_numpy(np.float64)
-    squares, norms = (n - 1) * moments(expression).variance, np.linalg.norm(centred, axis=0)
+    _, mean, variance = moments(expression)
+    squares, norms = (n - 1) * variance, np.linalg.norm(centred, axis=0)
     # In blocks, since the product would otherwise copy the whole matrix as float64.
     products = np.zeros((len(genes), z.shape[1]))
     for start in range(0, n, _CELLS_PER_BLOCK):
         products += expression[start : start + _CELLS_PER_BLOCK].T @ centred[start : start + _CELLS_PER_BLOCK]
-    varies = squares > 0
+    varies = squares > 1e-9 * (squares + n * mean**2)
     r = products[varies] / np.sqrt(squares[varies, None]) / np.where(norms > 0, norms, 1)
     return pd.DataFrame(r, pd.Index(genes, name="gene")[varies], z.columns)
 

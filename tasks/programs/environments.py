@@ -1,6 +1,5 @@
 """Building a pinned environment, once on each node."""
 
-import hashlib
 import json
 import os
 import platform
@@ -13,6 +12,7 @@ from filelock import FileLock
 
 from ...cohort.cache import cache_folder
 from ...methods.program import Environment
+from ..keys import digest
 from .process import ProgramError, run_logged
 
 BUILD_SECONDS = 3600
@@ -28,7 +28,7 @@ _SEALED = {"PYTHONNOUSERSITE": "1", **dict.fromkeys(("R_LIBS_USER", "R_PROFILE_U
 
 def environment_digest(environment: Environment) -> str:
     python = None if environment.conda else sys.version_info[:2]
-    return hashlib.sha256(json.dumps([vars(environment), python]).encode()).hexdigest()[:16]
+    return digest(vars(environment), python)[:16]
 
 
 def conda_tool() -> str | None:

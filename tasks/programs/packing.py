@@ -1,7 +1,5 @@
 """A program with its settings, scripts and checksums, in a form that any worker can run."""
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +11,7 @@ from ...methods import programs
 from ...methods.contract import Method, MethodError
 from ...methods.packing import PackedMethod, describe
 from ...methods.program import Program, Published
+from ..keys import digest
 from .assets import Asset, remembered_sha256
 from .environments import NO_CONDA, conda_tool, environment_digest, is_built
 
@@ -61,6 +60,6 @@ def pack_program(method: Method, settings: Mapping[str, Any], locate: Callable[[
         *(contents, shown, declared.format, declared.needs_batches, method.version, CONTRACT_VERSION),
     ]
     return replace(
-        describe(method, shown, hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()),
+        describe(method, shown, digest(*identity)),
         program=PackedProgram(declared, sent, in_place, assets, values),
     )
