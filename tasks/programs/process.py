@@ -23,14 +23,13 @@ class ProgramError(Exception):
 
 
 @contextmanager
-def if_worker_dies(*cleanup: str) -> Iterator[None]:
-    """A killed worker runs no code, but its pipes close. The watcher is a grandchild, since Ray kills children."""
+def if_worker_dies(*cleanup: str) -> Iterator[int]:
+    """A killed worker runs no code, but its pipes close. Gives the process group of the watcher that sees that."""
     script = 'exec 3<&0; (read _ <&3 || "$@") >/dev/null 2>&1 &'
-    with subprocess.Popen(
-        ["sh", "-c", script, "sh", *cleanup], stdin=subprocess.PIPE, start_new_session=True
-    ) as watcher:
+    with subprocess.Popen(["sh", "-c", script, "sh", *cleanup], stdin=subprocess.PIPE, process_group=0) as watcher:
+        watcher.wait()  # It is now a grandchild. Ray would kill a child.
         try:
-            yield
+            yield watcher.pid
         finally:
             watcher.communicate(b"\n")
 
@@ -44,7 +43,8 @@ def log_tail(log: Path) -> str:
 
 def run_logged(command: Sequence[str], folder: Path, variables: Mapping[str, str], log: Path, seconds: float) -> float:
     """Gives its peak memory in MB. Raises `ProgramError` unless it exits with 0 in time."""
-    with log.open("ab") as output:
+    # It starts in the watcher's group, so that it is never unwatched.
+    with log.open("ab") as output, if_worker_dies("kill", "-9", "0") as group:
         try:
             process = psutil.Popen(
                 command,
@@ -53,12 +53,11 @@ def run_logged(command: Sequence[str], folder: Path, variables: Mapping[str, str
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                process_group=group,
             )
         except OSError as error:
             raise ProgramError(f"{command[0]} cannot be started: {error.strerror}. Install it on every node.") from None
-    deadline, peak, code = time.monotonic() + seconds, 0, None
-    with if_worker_dies("kill", "-9", f"-{process.pid}"):
+        deadline, peak, code = time.monotonic() + seconds, 0, None
         try:
             while code is None and time.monotonic() < deadline:
                 with suppress(psutil.Error):
@@ -67,7 +66,9 @@ def run_logged(command: Sequence[str], folder: Path, variables: Mapping[str, str
                     code = process.wait(0.5)
         finally:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                os.killpg(group, signal.SIGKILL)
+            with suppress(psutil.NoSuchProcess):
+                process.kill()  # It may have left the group.
             process.wait()
     if code is None:
         raise ProgramError(f"Stopped at the time limit of {seconds:g} s.", log_tail(log), overdue=True)
