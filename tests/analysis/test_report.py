@@ -209,4 +209,4 @@ def test_a_sweep_with_nothing_finished_and_one_of_the_first_format(results, tmp_
     shutil.copy(results.path / "sweep.json", tmp_path)
     assert "Nothing can be ranked yet" in scsweep.load(tmp_path).report().read_text()
     assert "21 pending" in cli("compare", tmp_path).stdout
-    assert "pca" in scsweep.load(Path(__file__).parent / "format_1").report(tmp_path / "old").read_text()
+    assert "pca" in scsweep.load(Path(__file__).parents[1] / "stored/0.1.0").report(tmp_path / "old").read_text()

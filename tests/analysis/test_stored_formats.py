@@ -7,7 +7,7 @@ import pandas as pd
 
 import scsweep
 
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "stored/0.1.0"
 
 
 def test_format_1():
