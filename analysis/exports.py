@@ -4,7 +4,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from ..tasks.shards import Store
+from scsweep.tasks.store.shards import Store
+
 from .results import Results
 
 RESULTS = "results.parquet"

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import pandas as pd
 
-from ..cohort.dataset import DatasetError
-from ..methods.contract import MODALITIES, unknown
-from ..tasks.errors import UsageError
-from ..tasks.ledger import ATTEMPT_FIELDS, CellResult, FailedAttempts, Status, read_cell
-from ..tasks.manifest import GridCell, Manifest
-from ..tasks.shards import Store, embedding_array
-from .scoreboard import Scoreboard
+from scsweep.cohort.dataset import DatasetError
+from scsweep.errors import UsageError
+from scsweep.methods.contract import MODALITIES, unknown
+from scsweep.tasks.store.manifest import GridCell, Manifest
+from scsweep.tasks.store.shards import Store, embedding_array
+from scsweep.tasks.store.status import ATTEMPT_FIELDS, CellResult, FailedAttempts, Status, read_cell
+
+from .stats.scores import Scoreboard
 
 if TYPE_CHECKING:
     from .interpretation.case import CaseStudy
@@ -116,7 +117,7 @@ class Results:
         ``pca`` for the others, or else the first method named. ``pca`` stands for ``lsi`` on ATAC data, and the
         reverse. Controls are not compared; ``beaten_by_control`` names those that beat the median real method.
         """
-        from . import comparison  # scipy.stats is slow to import, and `status` does not need it.
+        from .stats import comparison  # scipy.stats is slow to import, and `status` does not need it.
 
         self._check_reference(reference)
         wanted = [metrics] if isinstance(metrics, str) else list(metrics or self.metrics)
@@ -133,7 +134,7 @@ class Results:
         `by` (``"labels"``, ``"held_out"`` or ``"paper"``) ranks all on one basis. Methods that apply to only some
         datasets have a ``scope`` of their own. Each rank is tested against `reference`, by default ``pca`` or ``lsi``.
         """
-        from . import ranks
+        from .stats import ranks
 
         self._check_reference(reference)
         if by is not None and by not in ranks.BASES:
@@ -145,14 +146,14 @@ class Results:
 
     def dataset_ranks(self) -> pd.DataFrame:
         """Each method's rank on each dataset, of which `rank` gives the means."""
-        from .ranks import dataset_ranks
+        from .stats.ranks import dataset_ranks
 
         tables = (table for board in self._boards for table in dataset_ranks(board))
         return _stacked(tables, ["modality", "basis", "scope", "dataset", "method", "rank"])
 
     def controls(self) -> pd.DataFrame:
         """For each modality, metric and control: on how many datasets it beats the median real method."""
-        from .comparison import CONTROL_COLUMNS, control_table
+        from .stats.comparison import CONTROL_COLUMNS, control_table
 
         return _stacked(map(control_table, self._boards), CONTROL_COLUMNS).astype({"beats_median": bool})
 
@@ -201,7 +202,7 @@ class Results:
 
         `maps` names the datasets whose maps become figures; by default, the largest of each modality.
         """
-        from .atlas.site import write_report
+        from .report.atlas.site import write_report
 
         return write_report(self, Path(out).expanduser().absolute() if out else self.local_folder / "report", maps)
 

@@ -20,7 +20,7 @@ import scsweep
 from benchmarks.preparing import with_scsweep
 from benchmarks.simulated import simulated_file
 from benchmarks.timing import SCSWEEP, in_new_process, pin_this_process
-from scsweep.methods.neighbour_search import nearest_neighbours
+from scsweep.methods.graphs.neighbour_search import nearest_neighbours
 
 
 def watched(command: list[object]) -> tuple[float, float]:

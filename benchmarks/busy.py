@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.timing import SCSWEEP, timed
-from scsweep.tasks.shards import Store
+from scsweep.tasks.store.shards import Store
 
 WORKERS = 2
 

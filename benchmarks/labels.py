@@ -84,9 +84,9 @@ def measure(side: str, source: str, started: str) -> None:
 
 
 def main(path: Path) -> None:
-    from scsweep.cohort.h5ad import read_cells, read_counts
-    from scsweep.tasks.prepare import prepare
-    from scsweep.tasks.settings import Recipe
+    from scsweep.cohort.readers.h5ad import read_cells, read_counts
+    from scsweep.tasks.prepare.recipe import Recipe
+    from scsweep.tasks.prepare.stage import prepare
 
     prepared = prepare(read_counts(path, "rna"), "rna", Recipe().for_modality("rna"))
     cells = read_cells(path, label="cell_type", batch="batch").iloc[prepared.cells]

@@ -12,11 +12,11 @@ import umap
 
 from benchmarks.scoring import leading_components
 from benchmarks.timing import pin_this_process
-from scsweep.tasks.metrics.fuzzy_graph import fuzzy_graph
-from scsweep.tasks.metrics.pairwise import Geometry
-from scsweep.tasks.metrics.projection import projection_metrics
-from scsweep.tasks.metrics.tsne_map import tsne_map
-from scsweep.tasks.metrics.umap_map import umap_map
+from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
+from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.suites.paper.projection import projection_metrics
+from scsweep.tasks.score.suites.paper.tsne_map import tsne_map
+from scsweep.tasks.score.suites.paper.umap_map import umap_map
 
 SCORES = ("distance_correlation", "q_local", "q_global", "overall")
 

@@ -15,17 +15,17 @@ import numpy as np
 
 from benchmarks.simulated import simulated_file
 from benchmarks.timing import in_new_process, peak_gb, pin_this_process, timed
-from scsweep.methods.builtin import BUILTIN
-from scsweep.methods.packing import pack
+from scsweep.methods.arguments import resolve_settings
+from scsweep.methods.groups import BUILTIN
 from scsweep.methods.program import Program
-from scsweep.methods.settings import resolve_settings
-from scsweep.tasks.embed import embed
+from scsweep.methods.shipping.bundle import pack
+from scsweep.tasks.embed.stage import embed
 
 
 def prepared_file(folder: Path, modality: str, n_cells: int) -> Path:
-    from scsweep.cohort.h5ad import read_counts
-    from scsweep.tasks.prepare import prepare
-    from scsweep.tasks.settings import Recipe
+    from scsweep.cohort.readers.h5ad import read_counts
+    from scsweep.tasks.prepare.recipe import Recipe
+    from scsweep.tasks.prepare.stage import prepare
 
     if not (target := folder / f"prepared_{modality}_{n_cells}.pickle").exists():
         counts = read_counts(simulated_file(folder, modality, n_cells), modality)

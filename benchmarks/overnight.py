@@ -20,8 +20,8 @@ import numpy as np
 import psutil
 
 import scsweep
-from tests.clusters.rig import HOST, RAY, kill_family, ray_variables
 from tests.helpers import SCSWEEP, isolated, shards, wait_for
+from tests.system.clusters.rig import HOST, RAY, kill_family, ray_variables
 
 N_DATASETS, N_METHODS, N_KILLS = 200, 32, 56
 N_CELLS = N_DATASETS * N_METHODS
@@ -66,7 +66,7 @@ def calm(folder: Path, suites: str) -> None:
         time.sleep(1)
     wall, results = time.perf_counter() - start, scsweep.load(out)
     assert results.status()["ok"] == N_CELLS
-    from scsweep.tasks.shards import Store
+    from scsweep.tasks.store.shards import Store
 
     preparing = sum(Store(out).require("cells", key).info["seconds"] for key in Store(out).keys("cells"))
     work, cores = (
@@ -141,7 +141,7 @@ def compare(first: Path, second: Path) -> None:
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     from mlflow import MlflowClient
 
-    from scsweep.orchestrator.tracking import sqlite_uri
+    from scsweep.orchestrator.tracking.tracker import sqlite_uri
 
     table = scsweep.load(first).table()
     assert table.equals(scsweep.load(second).table())

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.utils import from_scipy_sparse_matrix, subgraph, to_dense_adj
 
-from scsweep.methods.encoders import ENCODERS
-from scsweep.methods.vgae.layers import stock_layer
+from scsweep.methods.builtin.encoders import ENCODERS
+from scsweep.methods.builtin.vgae.layers import stock_layer
 
 
 def stock_call(encoder: str, conv: nn.Module, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:

@@ -50,9 +50,9 @@ def with_scikit_learn(path: Path, solver: str = "randomized") -> np.ndarray:
 
 
 def with_scsweep(path: Path, modality: str) -> np.ndarray:
-    from scsweep.cohort.h5ad import read_counts
-    from scsweep.tasks.prepare import prepare
-    from scsweep.tasks.settings import Recipe
+    from scsweep.cohort.readers.h5ad import read_counts
+    from scsweep.tasks.prepare.recipe import Recipe
+    from scsweep.tasks.prepare.stage import prepare
 
     return prepare(read_counts(path, modality), modality, Recipe().for_modality(modality)).pcs
 
@@ -70,7 +70,7 @@ def measure(way: Any, small: Path, path: Path) -> tuple[float, float]:
 
 if __name__ == "__main__":
     pin_this_process()
-    from scsweep.cohort.h5ad import read_outline
+    from scsweep.cohort.readers.h5ad import read_outline
 
     folder = Path(sys.argv[1])
     files = [*map(Path, sys.argv[2:])] or [

@@ -16,9 +16,9 @@ import scsweep
 from benchmarks import plain
 from benchmarks.simulated import simulated_file
 from benchmarks.timing import alternating, pin_this_process
-from scsweep.cohort.h5ad import read_counts, read_outline
-from scsweep.tasks.prepare import prepare
-from scsweep.tasks.settings import Recipe
+from scsweep.cohort.readers.h5ad import read_counts, read_outline
+from scsweep.tasks.prepare.recipe import Recipe
+from scsweep.tasks.prepare.stage import prepare
 
 
 def leading_components(path: Path | None, n: int = 10) -> np.ndarray:

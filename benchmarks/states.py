@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import scsweep
-from scsweep.cohort.h5ad import read_obs
+from scsweep.cohort.readers.h5ad import read_obs
 
 if __name__ == "__main__":
     out, method, *sources = sys.argv[1:]

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from scsweep.tasks.threads import WORKER_ENVIRONMENT
+from scsweep.util.threads import WORKER_ENVIRONMENT
 
 SCSWEEP = [sys.executable, "-P", "-m", "scsweep"]
 

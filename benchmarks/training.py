@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks import plain_model
 from benchmarks.timing import alternating, pin_this_process
-from scsweep.methods.builtin import BUILTIN
+from scsweep.methods.builtin.encoders import ENCODERS
 from scsweep.methods.contract import Data
-from scsweep.methods.encoders import ENCODERS
+from scsweep.methods.groups import BUILTIN
 
 STEPS = 200
 

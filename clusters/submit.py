@@ -5,7 +5,7 @@ ray submit clusters/aws.yaml clusters/submit.py --tmux -- data/cohort.csv --out 
 
 import sys
 
-from scsweep.cli import app
+from scsweep.cli.main import app
 
 if __name__ == "__main__":
     app(["run", "--address", "auto", *sys.argv[1:]], prog_name="scsweep")

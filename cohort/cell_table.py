@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from . import text
+from scsweep.util import delimited
+
 from .dataset import DatasetError
 
 _NAME_COLUMN = re.compile(r"(?i)(?:cell[ _.]?)?(?:barcode|id|name)s?|cells?|index|")
@@ -23,7 +24,7 @@ class CellTable:
 
     @classmethod
     def read(cls, path: Path) -> "CellTable":
-        outline, rows = text.outline(path), []
+        outline, rows = delimited.outline(path), []
         width = len(outline.header)
         numbers, lines = zip(*outline.body(path), strict=True)
         reader = csv.reader((f"{line}\n" for line in lines), delimiter=outline.separator, skipinitialspace=True)

@@ -77,7 +77,7 @@ class Dataset(BaseModel):
 
 def dataset_from(fields: dict[str, Any], folder: Path, where: str) -> Dataset:
     """A checked entry, its path taken from `folder`. `where` names it in messages."""
-    from .layout import stem
+    from .readers.discovery import stem
 
     source = str(fields.get("path") or fields.get("url") or fields.get("accession") or "")
     if not source and str(fields.get("restricted")).lower() not in ("true", "yes", "1"):

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .cohort_table import check_field_names, is_cohort_table, read_cohort
 from .dataset import CohortError, Dataset, check_cohort, dataset_from
-from .named import NAMED, named_cohort
-from .table import check_field_names, is_cohort_table, read_cohort
+from .remote.collections import NAMED, named_cohort
 
 
 def datasets_in(sources: Iterable[Any], folder: Path, shared: Mapping[str, Any], where: str = "") -> list[Dataset]:

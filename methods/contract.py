@@ -73,7 +73,7 @@ class Data:
     @cached_property
     def graph(self) -> csr_matrix:
         """The symmetric, binary 15-nearest-neighbour graph of `pcs`, with self-loops."""
-        from .graphs import knn_graph
+        from .graphs.cell_graph import knn_graph
 
         return knn_graph(self.pcs, 15)
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from .builtin import BUILTIN, GROUPS
 from .contract import Data, Function, Method, MethodError, method, unknown
-from .sources import is_users
+from .groups import BUILTIN, GROUPS
+from .shipping.imports import is_users
 
 ENTRY_POINT_GROUP = "scsweep.methods"
 _OBSM = "obsm:"

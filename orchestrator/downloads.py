@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from ..cohort.dataset import Dataset
-from ..cohort.download import OnProgress
-from ..cohort.gathering import Gathered, gather
+from scsweep.cohort.dataset import Dataset
+from scsweep.cohort.load import Gathered, gather
+from scsweep.util.download import OnProgress
 
 
 def gather_showing_progress(datasets: Sequence[Dataset], console: Console, *, fetch: bool = True) -> list[Gathered]:

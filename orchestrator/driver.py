@@ -8,22 +8,23 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from .. import __version__
-from ..analysis.exports import VIEWS, write_views
-from ..analysis.results import Results
-from ..cohort.cache import file_stamp
-from ..cohort.gathering import NOT_FETCHED
-from ..tasks.errors import StorageError, UsageError
-from ..tasks.manifest import MANIFEST
-from ..tasks.programs.environments import is_built
-from ..tasks.shards import Store
-from .exclusive import sole_driver
-from .plan import Plan, Task, make_plan, missing_tasks
+from scsweep import __version__
+from scsweep.analysis.exports import VIEWS, write_views
+from scsweep.analysis.results import Results
+from scsweep.cohort.load import NOT_FETCHED
+from scsweep.errors import StorageError, UsageError
+from scsweep.tasks.embed.external.environments import is_built
+from scsweep.tasks.store.lock import sole_driver
+from scsweep.tasks.store.manifest import MANIFEST
+from scsweep.tasks.store.shards import Store
+from scsweep.util.cache import file_stamp
+
+from .config.sweep_file import Sweep
+from .planning.file_index import SURVEY
+from .planning.plan import Plan, Task, make_plan, missing_tasks
 from .progress import Progress
 from .signals import unwinding_on_signals
-from .spec import Sweep
-from .survey import SURVEY
-from .tracking import DATABASE, Tracker
+from .tracking.tracker import DATABASE, Tracker
 
 _CURRENT = ".views"
 _IN_A_RAY_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -115,9 +116,9 @@ def _execute(
     # Imported here, so that a finished sweep never loads Ray.
     import ray
 
-    from .cluster import connected
-    from .nodes import Nodes
-    from .scheduler import Scheduler
+    from .ray_backend.connect import connected
+    from .ray_backend.nodes import Nodes
+    from .scheduling.scheduler import Scheduler
 
     in_job = _IN_A_RAY_JOB in os.environ and not ray.is_initialized()
     address, workers = placement.address or ("auto" if in_job else None), placement.workers

@@ -8,8 +8,9 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
-from ..tasks.manifest import GridCell
-from .plan import Task
+from scsweep.tasks.store.manifest import GridCell
+
+from .planning.plan import Task
 
 
 def _kind(task: Task) -> tuple[str, str]:

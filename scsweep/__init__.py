@@ -13,9 +13,9 @@ if not (Path(__file__).parent / "tasks").is_dir():
 if TYPE_CHECKING:
     from .analysis.results import Results
     from .api import load, run, score
+    from .errors import UsageError
     from .methods.contract import Data, NotApplicable, method
     from .methods.program import Published, program
-    from .tasks.errors import UsageError
 
 __all__ = ["Data", "NotApplicable", "Published", "Results", "UsageError", "load", "method", "program", "run", "score"]
 
@@ -24,7 +24,7 @@ _HOMES = {
     "NotApplicable": ".methods.contract",
     "Published": ".methods.program",
     "Results": ".analysis.results",
-    "UsageError": ".tasks.errors",
+    "UsageError": ".errors",
     "load": ".api",
     "method": ".methods.contract",
     "program": ".methods.program",

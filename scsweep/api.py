@@ -8,22 +8,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .tasks.errors import UsageError
+from scsweep.errors import UsageError
 
 if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
-    from .analysis.results import Results
-    from .orchestrator.spec import Source
+    from scsweep.analysis.results import Results
+    from scsweep.orchestrator.config.sweep_file import Source
 
 
 @contextmanager
 def usage_errors() -> Iterator[None]:
     """Give callers one exception type for everything that is theirs to correct."""
-    from .cohort.dataset import CohortError, DatasetError
-    from .methods.contract import MethodError
+    from scsweep.cohort.dataset import CohortError, DatasetError
+    from scsweep.methods.contract import MethodError
 
     try:
         yield
@@ -109,9 +109,9 @@ def run(
     OSError
         If the output cannot be written to. Finished cells are kept.
     """
-    from .display import plain_console
-    from .orchestrator.driver import Placement, run_sweep
-    from .orchestrator.spec import build_sweep
+    from scsweep.cli.render.status import plain_console
+    from scsweep.orchestrator.config.sweep_file import build_sweep
+    from scsweep.orchestrator.driver import Placement, run_sweep
 
     with usage_errors():
         sweep = build_sweep(
@@ -141,7 +141,7 @@ def run(
 
 def load(folder: str | Path) -> Results:
     """Open a stored sweep, finished or not."""
-    from .analysis.results import Results
+    from scsweep.analysis.results import Results
 
     return Results(folder)
 
@@ -179,7 +179,7 @@ def score(
     rows ``rank`` and ``paper_rank`` where there are labels. A value that does not apply is NaN, with its reason in
     ``.attrs["reasons"]``. An embedding that cannot be scored raises `UsageError` as an array, and warns in an AnnData.
     """
-    from . import scoring
+    from scsweep import scoring
 
     with usage_errors():
         if not hasattr(z, "obsm"):

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cohort import features
-from .cohort.cell_table import CellTable
-from .cohort.counts import Counts
-from .cohort.dataset import Dataset, DatasetError, annotation_columns, by_modality
-from .cohort.gathering import Gathered
-from .cohort.h5ad import find_counts, read_cells, read_outline
-from .cohort.sources import datasets_in
-from .display import plain_console
-from .orchestrator.configure import Settings
-from .orchestrator.downloads import gather_showing_progress
-from .tasks.metrics.subject import MISSING, codes
-from .tasks.prepare import cell_filters, kept_cells
-from .tasks.settings import Recipe
-from .tasks.sparse_passes import detections
+from scsweep.cli.render.status import plain_console
+from scsweep.cohort import features
+from scsweep.cohort.cell_table import CellTable
+from scsweep.cohort.counts import Counts
+from scsweep.cohort.dataset import Dataset, DatasetError, annotation_columns, by_modality
+from scsweep.cohort.load import Gathered
+from scsweep.cohort.readers.h5ad import find_counts, read_cells, read_outline
+from scsweep.cohort.sources import datasets_in
+from scsweep.orchestrator.config.resolve import Settings
+from scsweep.orchestrator.downloads import gather_showing_progress
+from scsweep.tasks.prepare.kernels import detections
+from scsweep.tasks.prepare.recipe import Recipe
+from scsweep.tasks.prepare.stage import cell_filters, kept_cells
+from scsweep.tasks.score.inputs import MISSING, codes
 
 Finding = dict[str, Any]
 _BLANK = dict.fromkeys(("dataset", "modality", "cells", "features", "total_counts", "source", "error"))

@@ -11,22 +11,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .cohort.dataset import DatasetError, annotation_columns, check_cohort, dataset_from, only_modality
-from .cohort.gathering import gather
-from .methods.contract import MODALITIES, Data, NotApplicable, unknown
-from .methods.controls import CONTROLS
-from .methods.packing import pack
-from .orchestrator.configure import Settings
-from .tasks.embed import EmbeddingError, checked_embedding
-from .tasks.errors import UsageError
-from .tasks.metrics.catalogue import METRICS, Suite, Undefined, find_suites
-from .tasks.metrics.subject import Evidence, Subject, codes
-from .tasks.score import score
-from .tasks.settings import Recipe, Scoring
-from .tasks.threads import pinned
+from scsweep.cohort.dataset import DatasetError, annotation_columns, check_cohort, dataset_from, only_modality
+from scsweep.cohort.load import gather
+from scsweep.errors import UsageError
+from scsweep.methods.builtin.controls import CONTROLS
+from scsweep.methods.contract import MODALITIES, Data, NotApplicable, unknown
+from scsweep.methods.shipping.bundle import pack
+from scsweep.orchestrator.config.resolve import Settings
+from scsweep.tasks.embed.stage import EmbeddingError, checked_embedding
+from scsweep.tasks.prepare.recipe import Recipe, Scoring
+from scsweep.tasks.score.inputs import Evidence, Subject, codes
+from scsweep.tasks.score.registry import METRICS, Suite, Undefined, find_suites
+from scsweep.tasks.score.stage import score
+from scsweep.util.threads import pinned
 
 if TYPE_CHECKING:
-    from .cohort.h5ad import Source
+    from scsweep.cohort.readers.h5ad import Source
 
 # The embeddings have a row for every cell, so none is filtered out.
 _EVERY_CELL = {"min_features": 0, "max_mito": 1.0}
@@ -74,7 +74,7 @@ def score_stored(
     controls: bool,
 ) -> pd.DataFrame:
     """The same for entries of the `obsm` of an h5ad file or an AnnData. One that is unusable fails alone."""
-    from .cohort.h5ad import Parts, read_cells, read_embeddings, read_outline
+    from scsweep.cohort.readers.h5ad import Parts, read_cells, read_embeddings, read_outline
 
     settings, suites = Settings(given), find_suites(suite_names)
     recipe, scoring = settings.stage("prepare", Recipe), settings.stage("score", Scoring)
@@ -129,9 +129,9 @@ def _as_h5ad(path: Path, modality: str | None) -> Path:
 def _from_counts(
     source: Source, modality: str, batches: np.ndarray | None, recipe: Recipe, scoring: Scoring, suites: list[Suite]
 ) -> tuple[Data, Evidence]:
-    from .cohort.h5ad import read_counts
-    from .tasks.evidence import gather_evidence
-    from .tasks.prepare import prepare
+    from scsweep.cohort.readers.h5ad import read_counts
+    from scsweep.tasks.prepare.stage import prepare
+    from scsweep.tasks.score.evidence import gather_evidence
 
     raw, recipe = read_counts(source, modality), recipe.model_copy(update=_EVERY_CELL).for_modality(modality)
     with pinned():
@@ -140,7 +140,7 @@ def _from_counts(
 
 
 def _board(table: pd.DataFrame) -> Any:
-    from .analysis.scoreboard import Scoreboard
+    from scsweep.analysis.stats.scores import Scoreboard
 
     rows = table[table["metric"].isin(METRICS)].assign(dataset="").rename(columns={"embedding": "method"})
     return Scoreboard(
@@ -155,7 +155,7 @@ def _board(table: pd.DataFrame) -> Any:
 
 def _ranks(table: pd.DataFrame) -> pd.DataFrame:
     """The rank by labels and the paper's rank, as two more metrics."""
-    from .analysis.ranks import rank_tables
+    from scsweep.analysis.stats.ranks import rank_tables
 
     ranks = next(rank_tables(_board(table), None, "labels"), None)
     if ranks is None:
@@ -169,7 +169,7 @@ def _ranks(table: pd.DataFrame) -> pd.DataFrame:
 
 def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
     """Metrics × embeddings, from `score_stored`'s rows."""
-    from .analysis.comparison import control_table
+    from scsweep.analysis.stats.comparison import control_table
 
     scores = table[table["metric"].isin(METRICS)]
     wide = table.pivot(index="metric", columns="embedding", values="value")

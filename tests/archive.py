@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from scsweep.cohort import download
+from scsweep.util import download
 
 URL, CONTENT = "https://example.org/x.bin", bytes(range(256)) * 2000
 

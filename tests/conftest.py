@@ -7,9 +7,9 @@ import pytest
 from hypothesis import settings
 
 from scsweep.cohort.examples import bundled_pbmc, simulate
-from scsweep.cohort.h5ad import read_counts
-from scsweep.tasks.prepare import prepare
-from scsweep.tasks.settings import Recipe
+from scsweep.cohort.readers.h5ad import read_counts
+from scsweep.tasks.prepare.recipe import Recipe
+from scsweep.tasks.prepare.stage import prepare
 from tests.archive import mirrored
 from tests.helpers import free_port
 
@@ -59,7 +59,7 @@ def pbmc(data):
 @pytest.fixture(scope="module")
 def warm_ray():
     """One private Ray for a module's sweeps, which use a connection that is already open."""
-    from scsweep.orchestrator.cluster import connected
+    from scsweep.orchestrator.ray_backend.connect import connected
 
     with connected(None, 2):
         yield

@@ -16,10 +16,10 @@ import pytest
 import scipy.io
 
 from scsweep.cohort.dataset import DatasetError
-from scsweep.cohort.gathering import gather
+from scsweep.cohort.load import gather
 from scsweep.cohort.sources import datasets_in
-from scsweep.orchestrator.configure import configure
-from scsweep.orchestrator.spec import MethodEntry, Sweep
+from scsweep.orchestrator.config.resolve import configure
+from scsweep.orchestrator.config.sweep_file import MethodEntry, Sweep
 
 ROOT = Path(__file__).parents[1]
 SCSWEEP = [sys.executable, "-P", "-m", "scsweep"]

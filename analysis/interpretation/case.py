@@ -8,16 +8,18 @@ import pandas as pd
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
-from ...cohort.download import file_sha256
-from ...cohort.h5ad import read_counts
-from ...tasks.errors import UsageError
-from ...tasks.manifest import DatasetRecord
-from ...tasks.metrics.subject import MISSING, codes
-from ...tasks.prepare import kept_cells, normalised
-from ...tasks.settings import Recipe
-from ...tasks.sparse_passes import detections, row_sums, submatrix
-from ..results import Results
-from . import knowledge, programs
+from scsweep.analysis.results import Results
+from scsweep.cohort.readers.h5ad import read_counts
+from scsweep.errors import UsageError
+from scsweep.tasks.prepare.kernels import detections, row_sums, submatrix
+from scsweep.tasks.prepare.recipe import Recipe
+from scsweep.tasks.prepare.stage import kept_cells, normalised
+from scsweep.tasks.score.inputs import MISSING, codes
+from scsweep.tasks.store.manifest import DatasetRecord
+from scsweep.util.download import file_sha256
+
+from . import gene_programs
+from . import gene_sets as knowledge
 from .states import infer_states
 
 
@@ -60,8 +62,8 @@ def study(
             raise UsageError(f"File not found: {path}. Correct the path.")
     z, maps, annotations = results.embedding(*names), results.maps(*names), results.annotations(names[0])
     expression, genes = _expression(record)
-    r = programs.correlations(z, expression, genes)
-    assigned = programs.assigned_genes(r)
+    r = gene_programs.correlations(z, expression, genes)
+    assigned = gene_programs.assigned_genes(r)
     species, sets = knowledge.shipped_go(set(r.index)) if record.modality == "rna" else (None, {})
     source = species and knowledge.GO_NAMES[species]
     if gene_sets:
@@ -91,7 +93,7 @@ def study(
     top = assigned.drop_duplicates("latent")["gene"]
     shown = pd.DataFrame(expression[rows][:, pd.Index(genes).get_indexer(top)].toarray(), maps.index, "gene " + top)
     title = f"{'A restricted dataset' if record.restricted else names[0]}, {names[1]}"
-    found_sets = programs.enrichment(assigned, list(r.index), sets)
+    found_sets = gene_programs.enrichment(assigned, list(r.index), sets)
     return CaseStudy(
         title, assigned, found_sets, cells, verdicts, source, z, maps.assign(**{c: shown[c].to_numpy() for c in shown})
     )

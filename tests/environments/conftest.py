@@ -6,7 +6,7 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.orchestrator.cluster import connected
+from scsweep.orchestrator.ray_backend.connect import connected
 from tests.helpers import ROOT
 
 

@@ -4,8 +4,8 @@ import uuid
 from pathlib import Path
 
 import scsweep
-from scsweep.tasks.programs.assets import fetch
-from scsweep.tasks.programs.environments import build, variables_in
+from scsweep.tasks.embed.external.environments import build, variables_in
+from scsweep.tasks.embed.external.weights import fetch
 
 
 def in_environment(method, *command, **options):

@@ -6,8 +6,8 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.methods.programs.cellama import CELLAMA
-from scsweep.tasks.programs.assets import cached_at
+from scsweep.methods.external.cellama import CELLAMA
+from scsweep.tasks.embed.external.weights import cached_at
 from tests.environments.rig import assert_ok, in_environment, swept
 from tests.helpers import cli
 

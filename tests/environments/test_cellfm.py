@@ -4,7 +4,7 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.methods.programs.cellfm import CELLFM
+from scsweep.methods.external.cellfm import CELLFM
 from tests.environments.rig import assert_ok, in_environment, swept, upstream_code
 
 pytestmark = pytest.mark.environments

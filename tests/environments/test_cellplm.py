@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from scsweep.methods.programs.cellplm import CELLPLM
+from scsweep.methods.external.cellplm import CELLPLM
 from tests.environments.rig import assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments

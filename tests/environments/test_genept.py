@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scsweep.methods.programs.genept import GENEPT_W
+from scsweep.methods.external.genept import GENEPT_W
 from tests.environments.rig import assert_ok, swept
 
 pytestmark = pytest.mark.environments

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scsweep.methods.programs.langcell import LANGCELL
+from scsweep.methods.external.langcell import LANGCELL
 from tests.environments.rig import assert_ok, in_environment, swept, upstream_code
 
 pytestmark = pytest.mark.environments

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scsweep.methods.programs.scbert import SCBERT
+from scsweep.methods.external.scbert import SCBERT
 from tests.environments.rig import assert_ok, in_environment, swept, upstream_code
 
 pytestmark = pytest.mark.environments

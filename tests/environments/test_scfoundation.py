@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scsweep.methods.programs.scfoundation import SCFOUNDATION
+from scsweep.methods.external.scfoundation import SCFOUNDATION
 from tests.environments.rig import assert_ok, in_environment, swept, upstream_code
 
 pytestmark = pytest.mark.environments

@@ -7,7 +7,7 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.methods.programs.scgpt import SCGPT, SCGPT_INTEGRATED
+from scsweep.methods.external.scgpt import SCGPT, SCGPT_INTEGRATED
 from tests.environments.rig import assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments

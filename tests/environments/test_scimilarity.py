@@ -4,7 +4,7 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.methods.programs.scimilarity import SCIMILARITY
+from scsweep.methods.external.scimilarity import SCIMILARITY
 from tests.environments.rig import assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scsweep.methods.programs.scprint import SCPRINT
+from scsweep.methods.external.scprint import SCPRINT
 from tests.environments.rig import assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments

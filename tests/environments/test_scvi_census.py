@@ -4,7 +4,7 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.methods.programs.scvi_census import SCVI_CENSUS
+from scsweep.methods.external.scvi_census import SCVI_CENSUS
 from tests.environments.rig import assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments

@@ -4,7 +4,7 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.methods.programs.uce import UCE
+from scsweep.methods.external.uce import UCE
 from tests.environments.rig import assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments

@@ -1,0 +1,210 @@
+"""Writing the report: figures, tables, and the pages around them."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from scsweep import __version__
+from scsweep.analysis.exports import to_csv
+from scsweep.analysis.formatting import number, p_value, rank
+from scsweep.analysis.report.figures.gallery import BASIS_NAMES, write_figures
+from scsweep.analysis.report.figures.overview import submission_years
+from scsweep.analysis.report.figures.ranking import HEADLINES
+from scsweep.analysis.report.redaction import Published, slug
+from scsweep.analysis.results import Results
+from scsweep.analysis.stats.ranks import EVERYWHERE
+from scsweep.errors import UsageError
+from scsweep.methods.contract import unknown
+from scsweep.tasks.score.registry import FAMILY_WEIGHTS, SUITES
+
+from .json_data import (
+    DOWNLOADS,
+    catalogue,
+    dataset_markup,
+    explorer_script,
+    links,
+    ranks_and_scores,
+    records,
+    sweep_markup,
+)
+from .thumbnails import SIDE, write_thumbnail
+
+_HERE = Path(__file__).parent
+_MARK = "catalogue.json"
+_SIZE_BINS = [0, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000]
+
+
+def write_report(results: Results, folder: Path, maps: Sequence[str]) -> Path:
+    """Built aside and swapped in, so that no page of an earlier report, with a name now restricted, stays."""
+    if folder.exists() and any(folder.iterdir()) and '"generator": "scsweep' not in _read(folder / _MARK):
+        raise UsageError(f"{folder} holds something other than a report. Move it away, or choose another --out.")
+    sweep, partial = Published(results), folder.with_name(f".{folder.name}.partial")
+    for name in set(maps) - sweep.names.keys():
+        raise UsageError(unknown("dataset", name, sweep.names))
+    shutil.rmtree(partial, ignore_errors=True)
+    shutil.copytree(_HERE / "static", partial / "static", copy_function=shutil.copyfile)
+    _Site(sweep, partial).write([sweep.names[name] for name in maps])
+    _remove_last_report(folder)
+    shutil.copytree(partial, folder, copy_function=shutil.move, dirs_exist_ok=True)
+    shutil.rmtree(partial)
+    return folder / "index.html"
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8") if path.is_file() else ""
+
+
+def _remove_last_report(folder: Path) -> None:
+    """Only what a report makes: the folder may also hold a host's files, such as .git or CNAME."""
+    for name in ("static", "figures", "tables", "maps", "datasets", "methods"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+
+
+class _Site:
+    def __init__(self, sweep: Published, folder: Path) -> None:
+        self._sweep, self._folder = sweep, folder
+        self._content = catalogue(sweep, sweep.text(Path(str(sweep.results.path).partition("?")[0]).name))
+        self._values = ranks_and_scores(sweep)
+        self._jinja = Environment(
+            loader=FileSystemLoader(_HERE / "templates"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank}
+        self._jinja.globals |= {
+            "sweep": self._content,
+            "version": __version__,
+            "bases": BASIS_NAMES,
+            "everywhere": EVERYWHERE,
+        }
+
+    def write(self, mapped: list[str]) -> None:
+        sweep, datasets = self._sweep, self._sweep.datasets
+        figures = write_figures(sweep, self._folder / "figures", mapped)
+        self._put(_MARK, json.dumps(self._content, indent=1))
+        self._put("static/sweep.js", explorer_script(sweep, self._values))
+        tables = (
+            sweep.ranks,
+            sweep.paired,
+            sweep.controls,
+            sweep.scores.reset_index(),
+            datasets.drop(columns="unit").reset_index(),
+        )
+        for name, table in zip(DOWNLOADS, tables, strict=True):
+            self._put(f"tables/{name}", to_csv(table))
+
+        failed = sweep.cells[sweep.cells["status"].eq("failed")]
+        self._page(
+            "index.html",
+            tables=[records(table) for _, table in sweep.ranks.groupby(["modality", "basis", "scope"], sort=False)],
+            failures=[(reason, records(cells)) for reason, cells in failed.groupby("reason")],
+            fooled={modality: sorted(sweep.fooled(modality)) for modality in sweep.ranks["modality"].unique()},
+            markup=sweep_markup(self._content),
+        )
+        self._page("figures.html", figures=figures)
+        self._page(
+            "charts.html",
+            "composition.html",
+            title="Composition",
+            charts=self._charts({"Tissue": datasets["tissue"], "Species": datasets["species"]}),
+        )
+        self._page("charts.html", "cohort.html", title="Cohort", charts=self._cohort_charts())
+        self._page("datasets.html", failed=failed["dataset"].value_counts().to_dict())
+        self._page("methods.html")
+        self._page(
+            "metrics.html",
+            suites=SUITES.values(),
+            weights=FAMILY_WEIGHTS,
+            controls=records(sweep.controls.query("beats_median")),
+        )
+        self._page("explorer.html")
+        for dataset in self._content["datasets"]:
+            self._dataset_page(dataset)
+        for method in self._content["methods"]:
+            self._method_page(method)
+
+    def _put(self, name: str, text: str) -> None:
+        (self._folder / name).parent.mkdir(exist_ok=True)
+        (self._folder / name).write_text(text, encoding="utf-8")
+
+    def _page(self, template: str, name: str | None = None, **context: Any) -> None:
+        name = name or template
+        self._put(name, self._jinja.get_template(template).render(root="../" * name.count("/"), here=name, **context))
+
+    def _charts(
+        self, groupings: dict[str, pd.Series], *, by_size: bool = True
+    ) -> dict[str, list[tuple[Any, dict[str, int]]]]:
+        """Datasets in each group, by modality."""
+        charts = {}
+        for title, groups in groupings.items():
+            counts = pd.crosstab(groups, self._sweep.datasets["modality"][groups.index])
+            counts = counts.iloc[counts.sum(axis=1).mul(-1).argsort(kind="stable")] if by_size else counts
+            charts[title] = [(name, row[row > 0].to_dict()) for name, row in counts.iterrows() if row.any()]
+        return charts
+
+    def _cohort_charts(self) -> dict[str, list[tuple[Any, dict[str, int]]]]:
+        datasets = self._sweep.datasets
+        cells = datasets["n_cells"].dropna().astype(int)
+        names = [*(f"{low:,}–{high - 1:,}" for low, high in pairwise(_SIZE_BINS)), f"{_SIZE_BINS[-1]:,} and up"]
+        sizes = pd.cut(cells, [*_SIZE_BINS, float("inf")], right=False, labels=names)
+        charts = self._charts(
+            {"Datasets by number of cells": sizes, "Datasets by year": submission_years(datasets)}, by_size=False
+        )
+        charts |= self._charts({"Datasets by tissue": datasets["tissue"]})
+        studies = datasets["study"].where(datasets["study"].notna(), datasets.index.to_series())[cells.index]
+        totals = cells.groupby([studies, datasets["modality"][cells.index]]).sum()
+        largest = totals.groupby(level=0).sum().nlargest(15).index
+        return charts | {"The largest studies, in cells": [(study, totals[study].to_dict()) for study in largest]}
+
+    def _rows(self, level: str, name: str) -> pd.DataFrame:
+        own = self._values[self._values.index.get_level_values(level) == name]
+        return own.droplevel(level).dropna(axis=1, how="all")
+
+    def _gaps(self, column: str, name: str) -> list[dict[str, Any]]:
+        cells = self._sweep.cells
+        return records(cells[cells[column].eq(name) & cells["status"].isin(["failed", "pending"])])
+
+    def _dataset_page(self, dataset: dict[str, Any]) -> None:
+        name = dataset["dataset"]
+        (maps, grouping), folder, legend = self._sweep.maps(name), self._folder / "maps" / slug(name), {}
+        for method, points in maps.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            legend = write_thumbnail(points, folder / f"{slug(method)}.png")
+        self._page(
+            "dataset.html",
+            dataset["page"],
+            **{
+                "dataset": dataset,
+                "links": links(dataset),
+                "markup": dataset_markup(dataset),
+                "gaps": self._gaps("dataset", name),
+            },
+            **{
+                "values": self._rows("dataset", name),
+                "mapped": list(maps),
+                "grouping": grouping,
+                "legend": legend,
+                "side": SIDE,
+            },
+        )
+
+    def _method_page(self, method: dict[str, Any]) -> None:
+        name, sweep = method["method"], self._sweep
+        values = self._rows("method", name)
+        self._page(
+            "method.html",
+            method["page"],
+            method=method,
+            ranks=records(sweep.ranks[sweep.ranks["method"].eq(name)]),
+            tests=records(sweep.paired[sweep.paired["method"].eq(name) & sweep.paired["n_datasets"].gt(0)]),
+            values=values[[column for column in values if column.startswith("rank_by_") or column in HEADLINES]],
+            gaps=self._gaps("method", name),
+        )

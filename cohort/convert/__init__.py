@@ -1,0 +1,1 @@
+"""Turning a dataset's samples into one h5ad file."""

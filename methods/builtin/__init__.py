@@ -1,0 +1,1 @@
+"""The methods that run in scsweep's own environment."""

@@ -1,0 +1,1 @@
+"""Fingerprinting a method's code, and sending it to workers."""

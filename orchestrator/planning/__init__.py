@@ -1,0 +1,1 @@
+"""The grid of runs, and the tasks that it still needs."""

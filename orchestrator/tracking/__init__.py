@@ -1,0 +1,1 @@
+"""Copying results to MLflow."""

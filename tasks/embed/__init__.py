@@ -1,0 +1,1 @@
+"""Stage 2: one method on one prepared dataset."""

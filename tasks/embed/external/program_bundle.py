@@ -1,0 +1,66 @@
+"""A program with its settings, scripts and checksums, in a form that any worker can run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from scsweep.methods import external
+from scsweep.methods.contract import Method, MethodError
+from scsweep.methods.program import Program, Published
+from scsweep.methods.shipping.bundle import PackedMethod, describe
+from scsweep.tasks.store.keys import digest
+
+from .environments import NO_CONDA, conda_tool, environment_digest, is_built
+from .weights import Asset, remembered_sha256
+
+# Raise this whenever the files that a program is given could change for the same data.
+CONTRACT_VERSION = 1
+_LARGEST_SENT = 2**22
+_HELPER = Path(external.__file__).with_name("scsweep_job.py")
+
+
+@dataclass(frozen=True)
+class PackedProgram:
+    declared: Program
+    sent: dict[str, bytes]
+    """The files that are written into the job's folder."""
+    in_place: dict[str, Asset]
+    """Files that are too large to send, or outside the program's folder. Every node must have them."""
+    assets: dict[str, Asset]
+    settings: dict[str, Any]
+
+
+def pack_program(method: Method, settings: Mapping[str, Any], locate: Callable[[str], Path] = Path) -> PackedMethod:
+    """Raises `UsageError` for whatever is missing. `locate` gives the folder that a setting's text means."""
+    declared = method.function
+    assert isinstance(declared, Program)
+    if declared.environment.conda and not (conda_tool() or is_built(declared.environment)):
+        raise MethodError(f"The method '{method.name}' cannot be set up: {NO_CONDA}")
+    assets = {
+        name: Asset.find(method.name, name, published, locate(settings[name]).absolute() if settings[name] else None)
+        for name, published in declared.assets.items()
+    }
+    sent, in_place = {_HELPER.name: _HELPER.read_bytes()}, {}
+    for name, path in declared.files.items():
+        if Path(name).is_absolute() or ".." in Path(name).parts or path.stat().st_size > _LARGEST_SENT:
+            in_place[name] = Asset.find(method.name, name, Published("", "", [path.name]), path.parent)
+        else:
+            sent[name] = path.read_bytes()
+    try:
+        values = to_jsonable_python(dict(settings))
+    except PydanticSerializationError as error:
+        raise MethodError(f"Method '{method.name}': its settings must be JSON values. {error}") from None
+    shown = values | {name: f"sha256:{asset.sha256}" for name, asset in assets.items()}
+    shown |= {"environment": environment_digest(declared.environment)} if declared.environment else {}
+    contents = {name: remembered_sha256(path) for name, path in {**declared.files, _HELPER.name: _HELPER}.items()}
+    identity = [
+        [contents.pop(word, word) for word in declared.command],
+        *(contents, shown, declared.format, declared.needs_batches, method.version, CONTRACT_VERSION),
+    ]
+    return replace(
+        describe(method, shown, digest(*identity)),
+        program=PackedProgram(declared, sent, in_place, assets, values),
+    )

@@ -1,0 +1,1 @@
+"""Stage 1: from raw counts to the matrices that methods share."""

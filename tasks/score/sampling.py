@@ -1,0 +1,66 @@
+"""The samples of cells that are scored. None depends on the embedding, so all methods of a dataset share them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scsweep.tasks.prepare.recipe import Scoring
+
+from .inputs import Subject
+from .neighbours import Neighbours, nearest
+from .pairwise import Geometry
+from .registry import Undefined
+
+MIN_CELLS = 10
+WIDEST_SEARCH = 89
+"""Three times LISI's perplexity, less the cell itself."""
+
+
+class Sample(NamedTuple):
+    points: np.ndarray
+    neighbours: Neighbours
+
+
+def uniform_rows(n: int, most: int, settings: Scoring) -> np.ndarray:
+    return np.sort(np.random.default_rng(settings.scoring_seed).choice(n, min(n, most), replace=False))
+
+
+def probe_rows(n: int, settings: Scoring) -> np.ndarray:
+    return uniform_rows(n, settings.max_probe_cells, settings)
+
+
+def stratified_rows(rows: np.ndarray, strata: list[np.ndarray], settings: Scoring) -> np.ndarray:
+    """Evenly spaced through the shuffled strata, which gives each its share to within one cell."""
+    if len(rows) <= (most := settings.max_label_cells):
+        return rows
+    shuffle = np.random.default_rng(settings.scoring_seed).permutation(len(rows))
+    order = np.lexsort([shuffle, *(stratum[rows] for stratum in reversed(strata))])
+    return np.sort(rows[order[np.arange(most) * len(rows) // most]])
+
+
+def scored_sample(embedding: np.ndarray, settings: Scoring) -> tuple[np.ndarray, Geometry] | Undefined:
+    """The rows that the quadratic metrics read, and all their distances."""
+    rows = uniform_rows(len(embedding), settings.max_cells, settings)
+    points = _points(embedding, rows)
+    return points if isinstance(points, Undefined) else (rows, Geometry(points))
+
+
+def searched(subject: Subject, rows: np.ndarray) -> Sample | Undefined:
+    """Those cells and their neighbours among themselves. Suites that score the same cells search once."""
+    if (key := rows.tobytes()) not in subject.searches:
+        points = _points(subject.embedding, rows)
+        subject.searches[key] = (
+            points if isinstance(points, Undefined) else Sample(points, nearest(points, WIDEST_SEARCH))
+        )
+    return subject.searches[key]
+
+
+def _points(embedding: np.ndarray, rows: np.ndarray) -> np.ndarray | Undefined:
+    points = embedding[rows].astype(np.float64)
+    if len(rows) < MIN_CELLS:
+        return Undefined(f"these metrics need {MIN_CELLS} cells")
+    if (points == points[0]).all():
+        return Undefined("every scored cell is at the same point")
+    # Extreme scales are brought near 1 by a power of two, which changes no ratio of distances.
+    exponent = int(np.frexp(np.ptp(points, axis=0).max())[1])
+    return np.ldexp(points, -exponent) if abs(exponent) > 20 else points

@@ -1,0 +1,85 @@
+"""Whether cells of one label stay together."""
+
+import numba
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import StratifiedKFold
+
+from scsweep.tasks.score.neighbours import Neighbours, row_blocks, tie_order
+from scsweep.tasks.score.registry import Undefined
+from scsweep.tasks.score.sampling import MIN_CELLS, Sample
+
+_FOLDS = 5
+_VOTERS = 5
+
+
+def label_silhouette(points: np.ndarray, labels: np.ndarray) -> float | Undefined:
+    n, sizes = len(labels), np.bincount(labels)
+    if len(sizes) == n:
+        return Undefined("every cell has a label of its own")
+    order = np.argsort(labels, kind="stable")
+    centred, labels, ends = points[order] - points.mean(axis=0), labels[order], np.cumsum(sizes)
+    norms, widths = np.einsum("ij,ij->i", centred, centred), np.empty(n)
+    for rows in row_blocks(n, n):
+        _widths(centred[rows] @ centred.T, norms, rows.start, labels, ends, widths)
+    return float(widths.mean())
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "nnan", "nsz"})
+def _widths(
+    products: np.ndarray, norms: np.ndarray, start: int, labels: np.ndarray, ends: np.ndarray, widths: np.ndarray
+) -> None:
+    for row in range(len(products)):
+        cell, within, between, begin = start + row, -1.0, np.inf, 0
+        for label in range(len(ends)):
+            total, size = 0.0, ends[label] - begin
+            part, their_norms, own_norm = products[row, begin : ends[label]], norms[begin : ends[label]], norms[cell]
+            for other in range(size):
+                square = own_norm + their_norms[other] - 2 * part[other]
+                # What is left of a duplicate's distance is rounding error.
+                total += np.sqrt(square if square > 1e-13 * own_norm else 0.0)
+            if label != labels[cell]:
+                between = min(between, total / size)
+            elif size > 1:
+                within = total / (size - 1)
+            begin = ends[label]
+        larger = max(within, between)
+        widths[cell] = (between - within) / larger if within >= 0 and larger > 0 else 0.0
+
+
+def knn_accuracy(sample: Sample, labels: np.ndarray) -> float | Undefined:
+    """Cross-validated votes of five neighbours. Labels that tie share the credit, so no name is favoured."""
+    cells = np.flatnonzero(np.bincount(labels)[labels] >= _FOLDS)
+    if len(cells) < MIN_CELLS or len(np.unique(labels[cells])) < 2:
+        return Undefined(f"it needs two labels of {_FOLDS} cells")
+    fold = np.full(len(labels), -1)
+    for index, (_, test) in enumerate(
+        StratifiedKFold(_FOLDS, shuffle=True, random_state=42).split(cells, labels[cells])
+    ):
+        fold[cells[test]] = index
+
+    candidates = sample.neighbours.indices[cells]
+    trained_on = (fold[candidates] >= 0) & (fold[candidates] != fold[cells, None])
+    voters = np.take_along_axis(candidates, np.argsort(~trained_on, axis=1, kind="stable")[:, :_VOTERS], axis=1)
+    ties = tie_order(len(labels))
+    for row in np.flatnonzero(trained_on.sum(axis=1) < _VOTERS):  # Surrounded by cells that were left out.
+        others = cells[fold[cells] != fold[cells[row]]]
+        squares = ((sample.points[others] - sample.points[cells[row]]) ** 2).sum(axis=1)
+        voters[row] = others[np.lexsort((ties[others], squares))[:_VOTERS]]
+
+    votes = labels[voters]
+    support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
+    leading = support == support.max(axis=1, keepdims=True)
+    credit = (leading & (votes == labels[cells, None])).sum(axis=1) / leading.sum(axis=1)
+    return float((np.bincount(fold[cells], credit) / np.bincount(fold[cells])).mean())
+
+
+def graph_connectivity(neighbours: Neighbours, labels: np.ndarray) -> float:
+    indices = neighbours.first(14).indices
+    sources, columns = np.nonzero(labels[indices] == labels[:, None])
+    graph = sparse.csr_array((np.ones(len(sources)), (sources, indices[sources, columns])), shape=(len(labels),) * 2)
+    component = connected_components(graph, connection="strong")[1]
+    largest = np.zeros(labels.max() + 1)
+    np.maximum.at(largest, labels, np.bincount(component)[component])
+    return float((largest / np.bincount(labels)).mean())

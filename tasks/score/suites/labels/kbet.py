@@ -1,0 +1,58 @@
+"""kBET (Büttner et al. 2019) within each label, on diffusion neighbours."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import eigsh
+from scipy.special import chdtrc
+
+from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
+from scsweep.tasks.score.inputs import dense_codes
+from scsweep.tasks.score.neighbours import Neighbours, nearest
+from scsweep.tasks.score.registry import Undefined
+
+from .mixing import UNMIXABLE, mixable_labels
+
+_COMPONENTS = 100
+_ALPHA = 0.05
+_DENSE_BELOW = 700
+
+
+def kbet(neighbours: Neighbours, labels: np.ndarray, batches: np.ndarray) -> float | Undefined:
+    graph = fuzzy_graph(*neighbours.first(49))
+    scores = [_acceptance(graph[cells][:, cells], batch) for cells, batch in mixable_labels(labels, batches)]
+    return float(np.mean(scores)) if scores else UNMIXABLE
+
+
+def _acceptance(graph: sparse.csr_matrix, batches: np.ndarray) -> float:
+    k = int(np.clip(len(batches) / (batches.max() + 1) // 4, 10, 70))
+    count, component = connected_components(graph, directed=False)
+    if count > 1:
+        kept = np.bincount(component)[component] >= 3 * k
+        graph, batches = graph[kept][:, kept], batches[kept]
+        # The label is in pieces, or all that holds together is one batch: neither is mixed.
+        if kept.mean() < 0.75 or (batches := dense_codes(batches)).max() == 0:
+            return 0.0
+    around = np.column_stack([batches, batches[nearest(_diffusion_map(graph), k).indices]])
+    expected = np.bincount(batches) / len(batches) * around.shape[1]
+    # Σ (o − e)² / e = Σ o² / e − k, and Σ o² / e sums o / e over the neighbours.
+    observed = sparse.csr_array((np.ones(around.size), around.ravel(), np.arange(len(around) + 1) * around.shape[1]))
+    observed.sum_duplicates()
+    statistic = observed.power(2) @ (1 / expected) - around.shape[1]
+    return float((chdtrc(len(expected) - 1, np.maximum(statistic, 0)) >= _ALPHA).mean())
+
+
+def _diffusion_map(graph: sparse.csr_matrix) -> np.ndarray:
+    n, transitions = graph.shape[0], graph.astype(np.float64)
+    for power in (-1, -0.5):  # First for the density of cells, then into a symmetric random walk.
+        scale = sparse.diags((transitions @ np.ones(n)) ** power)
+        transitions = scale @ transitions @ scale
+    if n < _DENSE_BELOW:
+        values, vectors = np.linalg.eigh(transitions.toarray())
+    else:
+        start = np.random.default_rng(0).standard_normal(n)
+        values, vectors = eigsh(transitions, _COMPONENTS, v0=start, tol=1e-4)
+    largest = np.argsort(-np.abs(values))[: min(_COMPONENTS, n - 1)]
+    values, vectors = values[largest], vectors[:, largest]
+    # The stationary states would have infinite weight, and keep their own.
+    return np.ascontiguousarray(vectors * np.divide(values, 1 - values, np.ones(len(values)), where=values < 1 - 1e-7))

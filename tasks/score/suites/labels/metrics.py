@@ -1,0 +1,72 @@
+"""scFoundry's 13 label and batch metrics, on one sample and one neighbour search."""
+
+import numpy as np
+
+from scsweep.tasks.prepare.recipe import Scoring
+from scsweep.tasks.score.inputs import MISSING, Scored, Subject, dense_codes
+from scsweep.tasks.score.registry import BATCH, BIOLOGY, Undefined, Values, undefined
+from scsweep.tasks.score.sampling import searched, stratified_rows
+
+from .clustering import cluster_agreement, scan_leiden
+from .conservation import graph_connectivity, knn_accuracy, label_silhouette
+from .kbet import kbet
+from .lisi import cilisi, neighbour_weights, scaled_lisi
+from .mixing import bras
+
+
+def label_metrics(subject: Subject, settings: Scoring) -> Scored:
+    labels, batches = _with_two_levels(subject.labels), _with_two_levels(subject.batches)
+    no_labels = "there are no labels" if subject.labels is None else "all labelled cells have one label"
+    no_batches = "there are no batches" if subject.batches is None else "all scored cells are in one batch"
+    values = undefined((*BIOLOGY, *BATCH), no_labels) | (undefined(BATCH, no_batches) if batches is None else {})
+    if labels is None and batches is None:
+        return Scored(values)
+
+    rows, notes = _scored_rows(labels, batches, settings)
+    sample = searched(subject, rows)
+    if isinstance(sample, Undefined):
+        few = f"under 10 cells have a label of at least {settings.min_label_cells} cells, and a batch"
+        return Scored(undefined((*BIOLOGY, *BATCH), few if len(rows) < 10 else sample.reason), notes=notes)
+    if labels is not None and (labels := _with_two_levels(dense_codes(labels[rows]))) is None:
+        values |= undefined((*BIOLOGY, *BATCH), f"only one label has {settings.min_label_cells} scored cells")
+    if batches is not None:
+        batches = _with_two_levels(dense_codes(batches[rows]))
+
+    per_cell, weights = {"row": rows}, neighbour_weights(sample.neighbours, 30)
+    if labels is not None:
+        clusters, notes["resolution"] = scan_leiden(sample.neighbours, labels)
+        per_cell["cluster"] = clusters.astype(np.int32)
+        values |= cluster_agreement(labels, clusters) | {
+            "label_asw": label_silhouette(sample.points, labels),
+            "knn_accuracy": knn_accuracy(sample, labels),
+            "clisi": 1 - float(np.median(scaled_lisi(sample.neighbours, weights, labels))),
+            "graph_connectivity": graph_connectivity(sample.neighbours, labels),
+        }
+    if batches is None:
+        return Scored(values | undefined(BATCH, no_batches), per_cell, notes)
+    values["ilisi"] = float(np.median(scaled_lisi(sample.neighbours, weights, batches)))
+    if labels is not None:
+        within_labels: Values = {
+            "kbet": kbet(sample.neighbours, labels, batches),
+            "bras": bras(sample.points, labels, batches),
+            "cilisi": cilisi(sample.points, labels, batches),
+        }
+        values |= within_labels
+    return Scored(values, per_cell, notes)
+
+
+def _with_two_levels(values: np.ndarray | None) -> np.ndarray | None:
+    return values if values is not None and len(np.unique(values[values != MISSING])) > 1 else None
+
+
+def _scored_rows(
+    labels: np.ndarray | None, batches: np.ndarray | None, settings: Scoring
+) -> tuple[np.ndarray, dict[str, float]]:
+    columns = {name: values for name, values in (("label", labels), ("batch", batches)) if values is not None}
+    notes: dict[str, float] = {f"n_without_{name}": int((values == MISSING).sum()) for name, values in columns.items()}
+    rows = np.flatnonzero(np.all([values != MISSING for values in columns.values()], axis=0))
+    rows = stratified_rows(rows, list(columns.values()), settings)
+    if labels is not None:
+        rare = np.bincount(labels[rows])[labels[rows]] < settings.min_label_cells
+        notes["n_in_rare_labels"], rows = int(rare.sum()), rows[~rare]
+    return rows, notes | {"n_scored": len(rows)}

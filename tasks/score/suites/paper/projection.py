@@ -1,0 +1,40 @@
+"""How well a 2-D map keeps an embedding's distances and neighbours."""
+
+import numba
+import numpy as np
+
+from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.registry import Undefined, Values
+
+
+def projection_metrics(embedding: Geometry, flat: Geometry) -> Values:
+    n = len(embedding.points)
+    sizes = np.arange(1, n - 1)
+    shared = np.cumsum(_joining_counts(embedding.order, flat.order))[:-1]
+    quality = shared / (sizes * n)
+    k_max = int(np.argmax(quality - sizes / (n - 1))) + 1
+
+    x, y = embedding.pair_ranks, flat.pair_ranks
+    spread = np.sqrt((x @ x) * (y @ y))
+    parts: Values = {
+        "distance_correlation": x @ y / spread if spread else Undefined("all distances between cells are equal"),
+        "q_local": quality[:k_max].mean(),
+        "q_global": quality[k_max:].mean() if k_max < n - 2 else Undefined("no neighbourhood exceeds k_max"),
+    }
+    numbers = [part for part in parts.values() if not isinstance(part, Undefined)]
+    overall = next((part for part in parts.values() if isinstance(part, Undefined)), sum(numbers) / len(parts))
+    return {**parts, "k_max": k_max, "overall": overall}
+
+
+@numba.njit(cache=True, nogil=True)
+def _joining_counts(order: np.ndarray, other_order: np.ndarray) -> np.ndarray:
+    """How many (cell, neighbour) pairs are first shared at each neighbourhood size: the larger of two ranks."""
+    n, width = order.shape
+    counts = np.zeros(width, np.int64)
+    rank = np.empty(n, np.int64)
+    for cell in range(n):
+        for position in range(width):
+            rank[order[cell, position]] = position
+        for position in range(width):
+            counts[max(position, rank[other_order[cell, position]])] += 1
+    return counts

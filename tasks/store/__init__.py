@@ -1,0 +1,1 @@
+"""A sweep's files: shards, their keys, and the manifest."""

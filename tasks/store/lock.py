@@ -1,0 +1,79 @@
+"""Keeping a second driver out of a sweep, with nothing to unlock after a crash."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from filelock import FileLock, Timeout
+
+from scsweep.errors import StorageError, UsageError
+
+from .files import Files
+
+_LOCK = ".driver.lock"
+_LEASE = ".driver.lease"
+BEAT_SECONDS = 3.0
+_MISSED_BEATS = 4
+
+
+@contextmanager
+def sole_driver(files: Files) -> Iterator[Callable[[], None]]:
+    """Gives a check to call now and then, which raises if another driver has taken over."""
+    try:
+        files.local.mkdir(parents=True, exist_ok=True)
+        # The system frees this lock when its holder dies.
+        held = FileLock(files.local / _LOCK).acquire(timeout=1)
+    except Timeout:
+        raise _taken(files) from None
+    except OSError as error:
+        raise UsageError(f"Cannot write to {files.local}: {error.strerror}. Choose another --out.") from None
+    with held:
+        if files.is_remote:
+            yield from _leased(files)
+        else:
+            yield lambda: None
+
+
+def _taken(files: Files) -> UsageError:
+    return UsageError(f"Another run is writing to {files.root}. Wait for it, or choose another --out.")
+
+
+def _leased(files: Files) -> Iterator[Callable[[], None]]:
+    """A live driver keeps changing the lease. Watching for that needs no two clocks to agree."""
+    if found := files.get(_LEASE):
+        for _ in range(_MISSED_BEATS):
+            time.sleep(BEAT_SECONDS)
+            if files.get(_LEASE) not in (found, None):
+                raise _taken(files)
+    name, stop, lost = uuid.uuid4().hex.encode(), threading.Event(), threading.Event()
+
+    def is_ours() -> bool:
+        return (files.get(_LEASE) or name).startswith(name)
+
+    def beat() -> None:
+        while not stop.wait(BEAT_SECONDS):
+            with suppress(OSError):  # An outage is for the writes of results to report.
+                if not is_ours():
+                    return lost.set()
+                files.put(_LEASE, name + uuid.uuid4().hex.encode())
+
+    def check() -> None:
+        if lost.is_set():
+            raise StorageError(f"Another run has taken over {files.root}.")
+
+    files.put(_LEASE, name)
+    time.sleep(BEAT_SECONDS / 3)  # Of two drivers that start together, the later write wins.
+    if not is_ours():
+        raise _taken(files)
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield check
+    finally:
+        stop.set()
+        heart.join()
+        with suppress(OSError):
+            if is_ours():
+                files.remove(_LEASE)

@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+from scsweep.analysis.exports import to_csv
+from scsweep.analysis.stats.paired import paired_tests, studies_needed
+
+
+def paired(values, units=None, better="higher"):
+    values = pd.DataFrame(values)
+    units = pd.Series(range(len(values)) if units is None else units)
+    return pd.DataFrame(paired_tests(values, units, "ref", list(values.columns.drop("ref")), better)).set_index(
+        "method"
+    )
+
+
+@given(st.integers(0, 10**6), st.integers(6, 70), st.sampled_from([1, 8]))
+def test_equals_scipy_and_statsmodels(seed, n, decimals):
+    rng = np.random.default_rng(seed)
+    values = pd.DataFrame((rng.normal(size=(n, 4)) + np.arange(4) / 2).round(decimals), columns=["ref", *"abc"])
+    values.loc[0, "b"] = np.nan
+    ours = paired(values)
+    for method in "abc":
+        difference = (values[method] - values["ref"]).dropna().to_numpy()
+        interval = stats.bootstrap((difference,), np.mean, n_resamples=5000, method="percentile", rng=42)
+        expected = [
+            len(difference),
+            difference.mean(),
+            stats.wilcoxon(difference).pvalue,
+            *interval.confidence_interval,
+        ]
+        assert list(ours.loc[method, ["n_datasets", "difference", "p_value", "ci_low", "ci_high"]]) == pytest.approx(
+            expected
+        )
+    assert list(ours["p_holm"]) == pytest.approx(multipletests(ours["p_value"], method="holm")[1])
+
+
+def test_datasets_of_one_study_count_once():
+    row = paired({"ref": [0.0] * 5, "a": [1, 2, 3, 10, 30]}, units=[0, 0, 0, 1, 2]).loc["a"]
+    assert (row.n_datasets, row.n_studies, row.difference, row.p_value) == (5, 3, 14, 0.25)
+    assert "too few studies" in row.note
+
+
+@pytest.mark.parametrize("comparisons", [1, 2, 5, 31])
+def test_the_stated_number_of_studies_is_the_least_that_can_be_significant(comparisons):
+    def unanimous(n):
+        return paired({"ref": np.zeros(n)} | {str(i): np.arange(1.0, n + 1) for i in range(comparisons)}).iloc[0]
+
+    needed = studies_needed(comparisons)
+    assert unanimous(needed).p_holm < 0.05 <= unanimous(needed - 1).p_holm
+
+
+@pytest.mark.parametrize(("better", "winner"), [("higher", "a"), ("lower", "ref")])
+def test_the_winner_follows_the_metrics_direction_and_the_ranks(better, winner):
+    row = paired({"ref": np.zeros(20), "a": [*range(1, 20), -1000]}, better=better).loc["a"]
+    assert row.difference < 0
+    assert row.winner == winner
+
+
+def test_identical_and_absent_methods():
+    rows = paired({"ref": [1.0, 2, 3], "same": [1.0, 2, 3], "absent": [np.nan] * 3})
+    assert list(rows.loc["same", ["p_value", "ci_low", "ci_high"]]) == [1, 0, 0]
+    assert rows.loc["absent", "n_datasets"] == 0
+    assert np.isnan(rows.loc["absent", "p_holm"])
+
+
+def test_names_stay_text_in_a_spreadsheet():
+    table = pd.DataFrame({"method": ["=1+1", "@x", "pca"], "difference": [-1.0, 2.0, 3.0]})
+    assert to_csv(table) == "method,difference\n'=1+1,-1.0\n'@x,2.0\npca,3.0\n"

@@ -1,0 +1,195 @@
+"""Downloads from a local server that has the archives' layouts, and their faults."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import scsweep
+from scsweep.cli.fetching import fetch_sources
+from scsweep.cohort.cohort_table import read_cohort
+from scsweep.cohort.dataset import DatasetError
+from scsweep.cohort.examples import simulate
+from scsweep.cohort.remote import collections
+from scsweep.cohort.remote.collections import named_cohort
+from scsweep.util import download
+from tests.archive import CONTENT, URL
+from tests.helpers import cli, read_one, triplet
+
+UUID = "0" * 8 + "-0000" * 3 + "-" + "1" * 12
+
+
+def get(sha256=None):
+    return download.download(URL, sha256, lambda *_: None)
+
+
+def record(accession, target="self"):
+    return f"https://www.ncbi.nlm.nih.gov/geo/query/acc.cgi?acc={accession}&targ={target}&form=text&view=brief"
+
+
+def publish(archive, accession, files, series=None):
+    kind, folder = ("Series", "series") if accession.startswith("GSE") else ("Sample", "samples")
+    place = f"ftp.ncbi.nlm.nih.gov/geo/{folder}/{accession[:-3]}nnn/{accession}/suppl"
+    lines = [
+        f"^{kind.upper()} = {accession}",
+        *(f"!{kind}_supplementary_file_1 = ftp://{place}/{name}" for name in files),
+    ]
+    soft = "\r\n".join([*lines, *[f"!Sample_series_id = {series}"] * bool(series), ""]).encode()
+    archive.files |= {f"https://{place}/{name}": content for name, content in files.items()} | {record(accession): soft}
+    if series:
+        archive.files[record(series, "gsm")] = archive.files.get(record(series, "gsm"), b"") + soft
+
+
+@pytest.fixture
+def geo(archive):
+    """A series of two simulated samples that share a features file, beside files that hold no counts."""
+    for seed, accession in enumerate(["GSM2001", "GSM2002"]):
+        files = triplet(simulate("rna", 60, seed), f"{accession}_s_")
+        genes = files.pop(f"{accession}_s_features.tsv.gz")
+        publish(archive, accession, files | {f"{accession}_fragments.tsv.gz": b"huge"}, "GSE1001")
+    publish(
+        archive,
+        "GSE1001",
+        {"GSE1001_RAW.tar": b"huge", "GSE1001_features.tsv.gz": genes, "GSE1001_tpm.csv.gz": b"huge"},
+    )
+    archive.files[record("GSE1002")] = b'<html>Accession "GSE1002" is currently private and is scheduled to be released'
+    return archive
+
+
+def test_a_cut_download_resumes_and_is_then_cached(archive):
+    archive.faults[URL] = ["cut"] * 7
+    assert get().read_bytes() == CONTENT
+    starts = [int(asked[6:-1]) for _, asked in archive.asked[1:]]
+    assert len(starts) == 7
+    assert 0 < starts[0] < starts[1]
+    archive.asked.clear()
+    assert get(hashlib.sha256(CONTENT).hexdigest().upper()).read_bytes() == CONTENT
+    assert not archive.asked
+    get().write_bytes(b"damaged")
+    assert get().read_bytes() == CONTENT
+
+
+def test_a_file_that_changed_between_runs_is_not_spliced(archive):
+    archive.faults[URL] = ["cut", 404]
+    with pytest.raises(DatasetError, match="HTTP 404"):
+        get()
+    archive.files[URL] = CONTENT[::-1]
+    assert get().read_bytes() == CONTENT[::-1]
+
+
+def test_retries_are_polite_and_bounded(archive, monkeypatch):
+    monkeypatch.setattr(download, "FIRST_PAUSE", 0.01)
+    archive.faults[URL] = [429] + [503] * 9
+    with pytest.raises(DatasetError, match=r"could not be downloaded \(HTTP 503\)"):
+        get()
+    assert archive.pauses[1::2] == [1, 0.02, 0.04, 0.08, 0.16]
+    assert archive.pauses[::2] == pytest.approx([turn / 3 for turn in range(1, 7)])
+
+
+def test_a_wrong_checksum_is_refused(archive):
+    with pytest.raises(DatasetError, match="has the SHA-256"):
+        get("0" * 64)
+
+
+def test_a_series_and_a_sample(geo):
+    series = read_one("GSE1001")
+    assert series.obs["batch"].value_counts().to_dict() == {"GSM2001_s": 60, "GSM2002_s": 60}
+    assert (series.X[60:] != simulate("rna", 60, 1).X).nnz == (series.X[60:] != read_one("gsm2002").X).nnz == 0
+    assert not [url for url, _ in geo.asked if geo.files[url] == b"huge"]
+    geo.asked.clear()
+    assert read_one("GSE1001").n_obs == 120
+    assert not geo.asked
+
+
+def test_cellxgene_by_dataset_id_version_id_or_page(archive, data):
+    api, file = "https://api.cellxgene.cziscience.com/curation/v1", "https://datasets.cellxgene.cziscience.com/v.h5ad"
+    version = {"assets": [{"filetype": "RDS", "url": URL}, {"filetype": "H5AD", "url": file}]}
+    archive.files[file] = (data / "a.h5ad").read_bytes()
+    archive.files[f"{api}/datasets/{UUID}/versions"] = json.dumps([version, {}]).encode()
+    archive.files[f"{api}/dataset_versions/{UUID.replace('1', '2')}"] = json.dumps(version).encode()
+    for source in (f"cellxgene:{UUID}", UUID.replace("1", "2"), f"https://cellxgene.cziscience.com/e/{UUID}.cxg/"):
+        assert read_one(source).obs["cell_type"].nunique() == 5
+
+
+def test_fetch_writes_a_table_and_keeps_the_users_edits(geo, tmp_path, data):
+    secret = "https://example.org/a.h5ad?token=secret"
+    geo.files[secret] = (data / "a.h5ad").read_bytes()
+    sources, table = (
+        ["GSM2001", "GSE1002", "PRJEB1", "https://example.org/gone.h5", secret],
+        tmp_path / "data/cohort.csv",
+    )
+    run = cli("fetch", *sources, cwd=tmp_path)
+    assert run.returncode == 1
+    assert all(part in run.stdout for part in ("GSE1002 is restricted", "holds sequencing reads", "HTTP 404", "2 of 5"))
+    assert "downloading a.h5ad" in run.stderr
+    assert "secret" not in table.read_text() + run.stdout + run.stderr
+    rows = {dataset.id: dataset for dataset in read_cohort(table)}
+    assert (rows["GSM2001"].study, rows["a"].path, rows["a"].label_key) == ("GSE1001", tmp_path / "data/a.h5ad", None)
+
+    table.write_text(table.read_text().replace("PRJEB1,PRJEB1", f"PRJEB1,{data}/b.h5ad"))
+    (tmp_path / "data/a.h5ad").unlink()
+    assert fetch_sources(["PRJEB1", secret], table.parent, None, table_only=False)
+    found = json.loads(cli("check", table, "--json").stdout)
+    assert {one["dataset"]: one["cells"] for one in found} == {
+        "GSM2001": 60,
+        "GSE1002": None,
+        "PRJEB1": 80,
+        "gone": None,
+        "a": 80,
+    }
+
+
+def test_the_papers_manifest(archive, shared, tmp_path):
+    archive.files[collections.MANIFEST_URL] = (shared / "data/published_manifest.csv").read_bytes()
+    assert fetch_sources(["paper"], tmp_path, None, table_only=True)
+    assert read_cohort(tmp_path / "cohort.csv") == named_cohort("paper")
+    table = pd.read_csv(tmp_path / "cohort.csv", dtype=str).set_index("id")
+    assert table["modality"].value_counts().to_dict() == {"rna": 100, "atac": 100}
+    assert list(table.index[table["restricted"].notna()]) == [f"restricted_{number}" for number in range(1, 7)]
+    assert not any(word in (tmp_path / "cohort.csv").read_text() for word in ("BCG", "GSM82486", "GSE266511"))
+    assert table["exclude"].dropna().to_dict() == {
+        **dict.fromkeys(
+            ["GSE183904_GastricHmCancer", "GSE226131_HSCMmAged", "GSE145926_new"], "reserved for a case study"
+        ),
+        "GSE149655_new": "the same files as GSE149655_CAHmCancer",
+        "GSE189357_new": "the same files as GSE189357_lungAdreHmCancer",
+    }
+    assert table.loc["GSM8002549_Veh-Veh_R1_filtered_peak_bc_matrix", ["study", "listed_cells"]].fillna(
+        ""
+    ).tolist() == ["GSE252523", ""]
+    assert [len(named_cohort(name)) for name in ("case-studies", "tabula-sapiens")] == [6, 26]
+
+
+def test_a_sweep_names_accessions_and_a_cell_table(geo, tmp_path, data, warm_ray):
+    labels = simulate("rna", 60, 0).obs.rename(columns={"cell_type": "Cell Type"}).assign(note="")
+    labels.to_csv(tmp_path / "cells.csv", sep=";")
+    sources = [
+        {"path": "GSM2001", "modality": "atac", "cell_table": tmp_path / "cells.csv"},
+        {"path": "GSE1001", "exclude": "a pilot"},
+        "GSE1002",
+        {"id": "restricted_1", "restricted": "yes"},
+    ]
+
+    def sweep():
+        return scsweep.run(sources, ["pca"], out=tmp_path / "out", controls=False, suites=["labels", "held_out"])
+
+    assert "GSE1001 would be fetched" in cli("run", "GSE1001", "--out", tmp_path / "out", "--dry-run").stdout
+    assert not geo.asked
+    results = sweep()
+    assert results.cells().set_index("dataset")["status"].to_dict() == {
+        **{"GSM2001": "ok", "GSE1001": "ok"},
+        **{"GSE1002": "failed", "restricted_1": "failed"},
+    }
+    assert list(results.rank()["datasets"]) == ["GSM2001"]
+    assert list(results.annotations("GSM2001")["label"]) == list(labels["Cell Type"])
+
+    def keys(results):
+        return results.table().query("dataset == 'GSM2001' and metric == 'ari'")[["embed_key", "score_key"]].iloc[0]
+
+    labels.assign(note="edited").to_csv(tmp_path / "cells.csv")
+    assert keys(sweep()).equals(keys(results))
+    labels.assign(**{"Cell Type": ["a", "b"] * 30}).to_csv(tmp_path / "cells.csv")
+    assert list(keys(sweep()) == keys(results)) == [True, False]
+    assert Path(results.datasets().loc["GSM2001", "source"]).name == "GSM2001"
