@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import pandas as pd
 
-from scsweep.cohort.dataset import DatasetError
-from scsweep.errors import UsageError
-from scsweep.methods.contract import MODALITIES, unknown
-from scsweep.tasks.store.manifest import GridCell, Manifest
+from scsweep.errors import DatasetError, UsageError, unknown
+from scsweep.methods.contract import MODALITIES
+from scsweep.tasks.store.manifest import Manifest, Run
 from scsweep.tasks.store.shards import Store, embedding_array
-from scsweep.tasks.store.status import ATTEMPT_FIELDS, CellResult, FailedAttempts, Status, read_cell
+from scsweep.tasks.store.status import ATTEMPT_FIELDS, FailedAttempts, RunResult, Status, read_run
 
-from .stats.scores import Scoreboard
+from .stats.scores import ScoreTable
 
 if TYPE_CHECKING:
     from .interpretation.case import CaseStudy
@@ -244,7 +243,7 @@ class Results:
         if reference is not None and reference not in real:
             raise UsageError(unknown("reference method", reference, real))
 
-    def _find(self, dataset: str, method: str, seed: int | None) -> GridCell:
+    def _find(self, dataset: str, method: str, seed: int | None) -> Run:
         """The finished cell of that name; the first seed by default."""
         manifest = self._manifest
         seed = manifest.seeds[0] if seed is None else seed
@@ -256,27 +255,27 @@ class Results:
             if name not in known:
                 raise UsageError(unknown(what, name, known))
         cell = next(c for c in manifest.cells if (c.dataset, c.method, c.seed) == (dataset, method, seed))
-        result = read_cell(self._store, manifest, cell)
+        result = read_run(self._store, manifest, cell)
         # An embedding outlives a failure to score it.
         if result.status != "ok" and not (cell.embed_key and self._store.read("embeddings", cell.embed_key)):
             raise UsageError(f"{cell} is {result.status}: {result.reason or 'run the sweep again to finish it.'}")
         return cell
 
     @staticmethod
-    def _names(cell: GridCell) -> dict[str, Any]:
+    def _names(cell: Run) -> dict[str, Any]:
         return {"dataset": cell.dataset, "method": cell.method, "seed": cell.seed}
 
     @cached_property
-    def _results(self) -> list[CellResult]:
+    def _results(self) -> list[RunResult]:
         cells = sorted(self._manifest.cells, key=lambda cell: (cell.dataset, cell.method, cell.seed))
-        return self._store.map(lambda cell: read_cell(self._store, self._manifest, cell), cells)
+        return self._store.map(lambda cell: read_run(self._store, self._manifest, cell), cells)
 
     @cached_property
     def _table(self) -> pd.DataFrame:
         rows = [row for result in self._results for row in self._rows(result)]
         return pd.DataFrame(rows, columns=list(_TABLE_TYPES)).astype(_TABLE_TYPES)
 
-    def _rows(self, result: CellResult) -> Iterator[dict[str, Any]]:
+    def _rows(self, result: RunResult) -> Iterator[dict[str, Any]]:
         cell, made = result.cell, result.stages.get("embed", {})
         dataset = self._manifest.datasets[cell.dataset]
         provenance = {
@@ -303,16 +302,16 @@ class Results:
         return pd.Series(pd.factorize(pd.Series(names), sort=True)[0], index=list(datasets))
 
     @cached_property
-    def _boards(self) -> list[Scoreboard]:
+    def _boards(self) -> list[ScoreTable]:
         """One for each modality to which a real method applies."""
         cells, done, methods = self.cells(), self._table[self._table["status"].eq("ok")], self._manifest.methods
         counted = [name for name, dataset in self._manifest.datasets.items() if not dataset.exclude]
         cells, done = cells[cells["dataset"].isin(counted)], done[done["dataset"].isin(counted)]
         boards = [
-            Scoreboard(
+            ScoreTable(
                 modality,
                 done[done["modality"].eq(modality)].groupby(["metric", "dataset", "method"])["value"].mean().unstack(),
-                Scoreboard.statuses(cells[cells["modality"].eq(modality)], methods),
+                ScoreTable.statuses(cells[cells["modality"].eq(modality)], methods),
                 self.units,
                 self.metrics,
                 controls={name for name, method in methods.items() if method.control},

@@ -13,7 +13,7 @@ import umap
 from benchmarks.scoring import leading_components
 from benchmarks.timing import pin_this_process
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
-from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.pairwise import Pairwise
 from scsweep.tasks.score.suites.paper.projection import projection_metrics
 from scsweep.tasks.score.suites.paper.tsne_map import tsne_map
 from scsweep.tasks.score.suites.paper.umap_map import umap_map
@@ -22,7 +22,7 @@ SCORES = ("distance_correlation", "q_local", "q_global", "overall")
 
 
 def compare(z: np.ndarray) -> None:
-    geometry = Geometry(z)
+    geometry = Pairwise(z)
     ways = {
         "scsweep UMAP": (10, lambda seed: umap_map(geometry.points, fuzzy_graph(*geometry.neighbours(14)), 0.5, seed)),
         "umap-learn": (10, lambda seed: umap.UMAP(min_dist=0.5, random_state=seed).fit_transform(z)),
@@ -30,7 +30,7 @@ def compare(z: np.ndarray) -> None:
         "openTSNE": (3, lambda seed: openTSNE.TSNE(random_state=seed).fit(geometry.points)),
     }
     for name, (n_seeds, way) in ways.items():
-        scores = [projection_metrics(geometry, Geometry(np.array(way(seed)))) for seed in range(n_seeds)]
+        scores = [projection_metrics(geometry, Pairwise(np.array(way(seed)))) for seed in range(n_seeds)]
         columns = {score: np.array([row[score] for row in scores]) for score in SCORES}
         print(f"  {name:14}", *(f"{score} {v.mean():.3f} ± {v.std(ddof=1):.3f}" for score, v in columns.items()))
 

@@ -1,7 +1,6 @@
 """Labels and batches from a table beside the counts, matched by cell name."""
 
 import csv
-import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from scsweep.errors import DatasetError
 from scsweep.util import delimited
-
-from .dataset import DatasetError
+from scsweep.util.hashing import digest
 
 _NAME_COLUMN = re.compile(r"(?i)(?:cell[ _.]?)?(?:barcode|id|name)s?|cells?|index|")
 _SAMPLE_COLUMN = re.compile(r"(?i)sample(?:[ _.]?(?:id|name))?|batch|library|orig\.ident")
@@ -57,7 +56,7 @@ class CellTable:
         """Of all that decides that column's values, so that editing another recomputes nothing."""
         deciding = [name for name in self.rows if name == column or _SAMPLE_COLUMN.fullmatch(name)]
         rows = self.rows[list(dict.fromkeys([*self._name_columns(), *deciding]))].to_numpy().tolist()
-        return hashlib.sha256(repr(sorted(rows)).encode()).hexdigest()[:32]
+        return digest(sorted(rows))
 
     def for_cells(self, obs: pd.DataFrame) -> pd.DataFrame:
         """A row for each cell of `obs`; empty for one that the table lacks."""

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from .dataset import CohortError, Dataset, DatasetError, dataset_from
+from scsweep.errors import DatasetError, UsageError
+
+from .dataset import Dataset, dataset_from
 
 _SOURCE_COLUMNS = {"path", "accession", "url"}
 _WIDEST = 100
@@ -35,15 +37,15 @@ def read_cohort(path: Path) -> list[Dataset]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise CohortError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        raise UsageError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     header, rows = _split(text, path)
     if repeated := sorted({name for name in header if name and header.count(name) > 1}):
-        raise CohortError(f"{path}: column '{repeated[0]}' appears twice. Keep one.")
+        raise UsageError(f"{path}: column '{repeated[0]}' appears twice. Keep one.")
     check_field_names(header, str(path))
     datasets = []
     for line, cells in rows:
         if any(cells[len(header) :]):
-            raise CohortError(
+            raise UsageError(
                 f"{path}, line {line}: {len(cells)} values under {len(header)} columns. "
                 "Quote values that hold the separator."
             )
@@ -54,7 +56,7 @@ def read_cohort(path: Path) -> list[Dataset]:
         fields = {name: re.sub(r"^'(?=[=+@-])", "", cell) for name, cell in fields.items()}
         datasets.append(dataset_from(fields, path.parent, f"{path}, line {line}"))
     if not datasets:
-        raise CohortError(f"{path} has a header but no datasets. Add a row per dataset.")
+        raise UsageError(f"{path} has a header but no datasets. Add a row per dataset.")
     return datasets
 
 
@@ -64,7 +66,7 @@ def check_field_names(names: Iterable[str], where: str) -> None:
     absent = sorted(set(Dataset.model_fields) - present)
     for name in sorted(present - set(Dataset.model_fields) - {"file"}):
         for meant in difflib.get_close_matches(name, absent, n=1, cutoff=0.85):
-            raise CohortError(f"{where}: unknown field '{name}'. Did you mean '{meant}'? If not, rename it.")
+            raise UsageError(f"{where}: unknown field '{name}'. Did you mean '{meant}'? If not, rename it.")
 
 
 def _split(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
@@ -75,7 +77,7 @@ def _split(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]
         try:
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:
-            raise CohortError(f"{path}, line {reader.line_num}: {error}. Is it a cohort table?") from None
+            raise UsageError(f"{path}, line {reader.line_num}: {error}. Is it a cohort table?") from None
         rows = [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("# ")]
         for index, (_, cells) in enumerate(rows):
             header = [re.sub(r"[\s.-]+", "_", cell.lower()) for cell in cells]
@@ -83,7 +85,7 @@ def _split(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]
                 candidates.append((header, rows[index + 1 :]))
                 break
     if not candidates:
-        raise CohortError(
+        raise UsageError(
             f"{path} is no count table, and has no 'path' column. A cohort table has a header and a row per dataset."
         )
     return max(candidates, key=lambda candidate: len(candidate[0]))

@@ -6,10 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator
+
+from scsweep.errors import DatasetError, UsageError
+from scsweep.util.urls import public_name
+from scsweep.util.validation import validating
+
+from .options import ReadingOptions
 
 _REMOTE = re.compile(
     r"(?i)(?:https?|ftp|s3)://.+|GS[EM]\d+|PRJ[EDN][A-Z]\d+|[SED]R[PRXS]\d{5,}"
@@ -17,15 +23,7 @@ _REMOTE = re.compile(
 )
 
 
-class CohortError(ValueError):
-    """A list of datasets is wrong, so no work can start."""
-
-
-class DatasetError(ValueError):
-    """One dataset cannot be used; the others can."""
-
-
-class Dataset(BaseModel):
+class Dataset(ReadingOptions, BaseModel):
     """Where a count matrix is and how to read it. Further fields are kept as metadata."""
 
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
@@ -33,19 +31,8 @@ class Dataset(BaseModel):
     id: str = Field(min_length=1)
     path: Path | str | None
     """A local path; an accession or URL, as text; or None for a restricted record without a file."""
-    modality: Literal["rna", "atac"] | None = None
     study: str | None = None
-    label_key: str | None = None
-    """None takes ``cell_type`` if the file has it; an empty string means no labels."""
-    batch_key: str | None = None
-    """None takes ``batch`` if the file has it; an empty string means no batches."""
-    layer: str | None = None
     min_features: NonNegativeInt | None = None
-    cell_table: Path | None = None
-    files: str | None = None
-    """A pattern that picks among the matrices of a folder, an archive or an accession."""
-    orientation: Literal["genes-in-rows", "cells-in-rows"] | None = None
-    round_counts: bool = False
     sha256: str | None = Field(default=None, pattern="^[0-9a-fA-F]{64}$")
     restricted: bool = False
     exclude: str | None = None
@@ -81,7 +68,7 @@ def dataset_from(fields: dict[str, Any], folder: Path, where: str) -> Dataset:
 
     source = str(fields.get("path") or fields.get("url") or fields.get("accession") or "")
     if not source and str(fields.get("restricted")).lower() not in ("true", "yes", "1"):
-        raise CohortError(f"{where}: 'path' is missing. Give the dataset's file, folder, accession or URL.")
+        raise UsageError(f"{where}: 'path' is missing. Give the dataset's file, folder, accession or URL.")
     path: Path | str | None = _local(source, folder) if source else None
     name = path.name if isinstance(path, Path) else ""
     if _REMOTE.fullmatch(source) and ("://" in source or not _local(source, folder).exists()):
@@ -96,29 +83,21 @@ def dataset_from(fields: dict[str, Any], folder: Path, where: str) -> Dataset:
         for name, value in fields.items()
         if (value != "auto" if name in ("label_key", "batch_key") else value not in (None, ""))
     }
-    try:
+    with validating(f"{where}: "):
         return Dataset.model_validate({"id": stem(name), **given, "path": path})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise CohortError(f"{where}: {first['loc'][0]} = {first['input']!r}: {first['msg']}.") from None
 
 
 def _local(name: str, folder: Path) -> Path:
     return Path(os.path.abspath(folder / Path(name.replace("\\", "/")).expanduser()))  # noqa: PTH100
 
 
-def public_name(source: str) -> str:
-    """A URL without the password or the signed query that it may hold."""
-    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", source) if "://" in source else source
-
-
 def check_cohort(datasets: Sequence[Dataset]) -> None:
     if not datasets:
-        raise CohortError("No datasets given. Name files, accessions, a cohort table or a sweep file.")
+        raise UsageError("No datasets given. Name files, accessions, a cohort table or a sweep file.")
     paths = (path for dataset in datasets for path in (dataset.path, dataset.cell_table) if isinstance(path, Path))
     if missing := [str(path) for path in paths if not path.exists()]:
         more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
-        raise CohortError(f"File not found: {', '.join(missing[:5])}{more}. Correct the path.")
+        raise UsageError(f"File not found: {', '.join(missing[:5])}{more}. Correct the path.")
     check_names(datasets)
 
 
@@ -126,37 +105,7 @@ def check_names(datasets: Sequence[Dataset]) -> None:
     name, count = Counter(dataset.id for dataset in datasets).most_common(1)[0]
     if count > 1:
         paths = ", ".join(public_name(str(dataset.path)) for dataset in datasets if dataset.id == name)
-        raise CohortError(f"{count} datasets are named '{name}': {paths}. Give each an id in a cohort table.")
-
-
-def find_column(file: str, columns: Sequence[str], wanted: str | None, default: str) -> str | None:
-    """The cell column that a label or batch key names, in any letter case; see `Dataset.label_key`."""
-    if wanted == "":
-        return None
-    name = wanted or default
-    columns = list(dict.fromkeys(columns))
-    matches = [name] if name in columns else [column for column in columns if _plain(column) == _plain(name)]
-    if len(matches) == 1:
-        return matches[0]
-    if wanted is None and not matches:
-        return None
-    raise DatasetError(f"{file} has no cell column '{name}'. Choose from: {', '.join(matches or columns) or 'none'}.")
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s._-]+", "", name.lower())
-
-
-def annotation_columns(
-    file: str, columns: Sequence[str], label_key: str | None, batch_key: str | None
-) -> tuple[str | None, str | None]:
-    label, batch = find_column(file, columns, label_key, "cell_type"), find_column(file, columns, batch_key, "batch")
-    if label and label == batch:
-        raise DatasetError(
-            f"'{label}' is both the label and the batch column, which would show methods the labels. "
-            "Change one, or pass --batch-key ''."
-        )
-    return label, batch
+        raise UsageError(f"{count} datasets are named '{name}': {paths}. Give each an id in a cohort table.")
 
 
 def only_modality(file: str, modalities: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
 """Bringing every dataset to this machine as h5ad. One that cannot be had never stops the others."""
 
-import hashlib
 import json
 import pickle
 import shutil
@@ -15,9 +14,12 @@ from typing import Any
 
 from filelock import FileLock
 
+from scsweep.errors import DatasetError
 from scsweep.util.cache import cache_folder
+from scsweep.util.hashing import digest, file_stamp
+from scsweep.util.urls import public_name
 
-from .dataset import Dataset, DatasetError, public_name
+from .dataset import Dataset
 
 # Raise this whenever a source could convert to other counts, cells or features.
 READER_VERSION = 1
@@ -30,7 +32,7 @@ _converting = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Gathered:
+class LoadedDataset:
     dataset: Dataset
     """Its path is a local h5ad file, unless there is a problem."""
     source: str
@@ -38,9 +40,9 @@ class Gathered:
     problem: str | None = None
 
 
-def gather(
+def load_datasets(
     datasets: Sequence[Dataset], on_progress: Callable[[str, int, int | None], None], *, fetch: bool = True
-) -> list[Gathered]:
+) -> list[LoadedDataset]:
     stopped = threading.Event()
 
     def progress(name: str, have: int, total: int | None) -> None:
@@ -48,12 +50,12 @@ def gather(
             raise DatasetError("stopped")
         on_progress(name, have, total)
 
-    def one(dataset: Dataset) -> list[Gathered]:
+    def one(dataset: Dataset) -> list[LoadedDataset]:
         source = public_name(str(dataset.path or ""))
         try:
             return _gathered(dataset, source, progress, fetch)
         except (DatasetError, OSError) as error:
-            return [Gathered(dataset, source, problem=str(error))]
+            return [LoadedDataset(dataset, source, problem=str(error))]
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         try:
@@ -62,12 +64,12 @@ def gather(
             stopped.set()
 
 
-def _gathered(dataset: Dataset, source: str, progress: Callable[..., None], fetch: bool) -> list[Gathered]:
+def _gathered(dataset: Dataset, source: str, progress: Callable[..., None], fetch: bool) -> list[LoadedDataset]:
     path = dataset.path
     if path is None:
         raise DatasetError("This record is restricted. If you have access, put the file's path in the cohort table.")
     if isinstance(path, Path) and path.suffix.lower() == ".h5ad" and path.is_file() and not dataset.round_counts:
-        return [Gathered(dataset, source, {"format": "h5ad"})]
+        return [LoadedDataset(dataset, source, {"format": "h5ad"})]
     folder = _cache_entry(dataset)
     if not (fetch or isinstance(path, Path) or (folder / _DESCRIPTION).exists()):
         raise DatasetError(NOT_FETCHED)
@@ -80,7 +82,7 @@ def _gathered(dataset: Dataset, source: str, progress: Callable[..., None], fetc
     # The conversion has used these, and only its counts are left in the file.
     settled = {"layer": None, "study": dataset.study or read["study"] or (dataset.id if several else None)}
     return [
-        Gathered(
+        LoadedDataset(
             (dataset.for_modality(modality) if several else dataset).model_copy(
                 update=settled | {"path": folder / f"{modality}.h5ad"}
             ),
@@ -95,18 +97,13 @@ def _cache_entry(dataset: Dataset) -> Path:
     options = dataset.model_dump(
         mode="json", include={"path", "files", "modality", "layer", "orientation", "round_counts", "sha256"}
     )
-    return cache_folder() / "datasets" / hashlib.sha256(repr((READER_VERSION, options)).encode()).hexdigest()[:24]
+    return cache_folder() / "datasets" / digest(READER_VERSION, options)
 
 
 def _state(path: Path) -> str:
     """Changes with any file that reading `path` may look at."""
     near = path.rglob("*") if path.is_dir() else path.parent.glob("*.[tcbg]*") if ".mtx" in path.name.lower() else []
-    stamps = [
-        (str(file), (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns)
-        for file in sorted([path, *near])
-        if file.is_file()
-    ]
-    return hashlib.sha256(repr(stamps).encode()).hexdigest()
+    return digest({str(file): file_stamp(file) for file in [path, *near] if file.is_file()})
 
 
 def _stored(folder: Path, state: str) -> dict[str, Any] | None:

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from scsweep.errors import UsageError
+
 from .cohort_table import check_field_names, is_cohort_table, read_cohort
-from .dataset import CohortError, Dataset, check_cohort, dataset_from
+from .dataset import Dataset, check_cohort, dataset_from
 from .remote.collections import NAMED, named_cohort
 
 
@@ -22,7 +24,7 @@ def _datasets(source: Any, folder: Path, shared: Mapping[str, Any], where: str) 
         return [dataset_from({**source, **shared}, folder, f"{where}datasets")]
     if not isinstance(source, str | Path):
         hint = " Save it with write_h5ad first." if hasattr(source, "obs") else ""
-        raise CohortError(f"{where}A dataset must be a path, not {type(source).__name__}.{hint}")
+        raise UsageError(f"{where}A dataset must be a path, not {type(source).__name__}.{hint}")
     path = folder / Path(source).expanduser()
     # A folder called "paper" is more often a manuscript or the place of its data, and "./paper" names it.
     if isinstance(source, str) and source.lower() in NAMED:

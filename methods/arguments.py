@@ -4,9 +4,12 @@ import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter
 
-from .contract import Method, MethodError
+from scsweep.errors import UsageError
+from scsweep.util.validation import validating
+
+from .contract import Method
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 # Batch norm needs two cells; the adjacency term is quadratic in this number.
@@ -23,7 +26,7 @@ def resolve_settings(method: Method, given: Mapping[str, Any]) -> dict[str, Any]
         if name in given:
             resolved[name] = _checked(method, parameter, given[name])
         elif parameter.default is parameter.empty:
-            raise MethodError(f"Method '{method.name}' needs a value for '{name}': --set {name}=VALUE.")
+            raise UsageError(f"Method '{method.name}' needs a value for '{name}': --set {name}=VALUE.")
         else:
             resolved[name] = parameter.default
     return resolved
@@ -38,8 +41,5 @@ def _checked(method: Method, parameter: inspect.Parameter, value: Any) -> Any:
             annotation = eval(annotation, getattr(inspect.unwrap(method.function), "__globals__", {}))
         except NameError:  # Imported for type checkers only.
             return value
-    try:
+    with validating("Setting ", field=f"{method.name}.{parameter.name}"):
         return TypeAdapter(tuple[annotation], config=_CONFIG).validate_python((value,))[0]  # type: ignore[valid-type]
-    except ValidationError as error:
-        problem = error.errors()[0]["msg"]
-        raise MethodError(f"Setting {method.name}.{parameter.name} = {value!r}: {problem}.") from None

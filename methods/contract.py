@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args, overload
+
+from scsweep.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,23 +21,6 @@ CONTROL = "control"
 Function = Callable[..., Any]
 Resources = Mapping[str, float] | Callable[[int, int], Mapping[str, float]]
 """What a method asks for, or a function of a file's cells and features that says so."""
-
-
-class MethodError(ValueError):
-    """A method is unknown, wrongly declared or given a bad setting."""
-
-
-class NotApplicable(Exception):
-    """Raised by a method that does not apply to a dataset. Its cell is skipped, with this reason."""
-
-
-def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """The message for a name that is not among `known`, with the nearest one that is."""
-    choices = sorted(known)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    listed = f"Choose from: {', '.join(choices) or 'none'}." if len(choices) <= 30 else "See `scsweep list`."
-    return f"Unknown {what} '{name}'.{hint} {listed}"
 
 
 @dataclass(frozen=True)
@@ -104,11 +88,11 @@ class Method:
 
     def __post_init__(self) -> None:
         if self.input not in get_args(Input):
-            raise MethodError(f"Method '{self.name}': {unknown('input', self.input, get_args(Input))}")
+            raise UsageError(f"Method '{self.name}': {unknown('input', self.input, get_args(Input))}")
         for modality in self.modalities - set(MODALITIES):
-            raise MethodError(f"Method '{self.name}': {unknown('modality', modality, MODALITIES)}")
+            raise UsageError(f"Method '{self.name}': {unknown('modality', modality, MODALITIES)}")
         if not inspect.signature(self.function).parameters:
-            raise MethodError(f"Method '{self.name}' must take the data first: def {self.name}(data, *, seed)")
+            raise UsageError(f"Method '{self.name}' must take the data first: def {self.name}(data, *, seed)")
 
     def __call__(self, data: Data, **settings: Any) -> Any:
         return self.function(data, **self.fixed, **settings)
@@ -182,12 +166,12 @@ def method(
             "resources",
             "seconds",
         ]
-        raise MethodError(unknown("option of scsweep.method", option, options))
+        raise UsageError(unknown("option of scsweep.method", option, options))
 
     def declare(function: Function) -> Method:
         title = name or getattr(function, "__name__", "")
         if not title.strip("<>") or title == "<lambda>":
-            raise MethodError(f"{function!r} has no name. Give it one: scsweep.method(f, name='mine').")
+            raise UsageError(f"{function!r} has no name. Give it one: scsweep.method(f, name='mine').")
         return Method(
             function,
             title,

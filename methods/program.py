@@ -11,7 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from .contract import Method, MethodError, method, unknown
+from scsweep.errors import UsageError, unknown
+
+from .contract import Method, method
 
 Format = Literal["h5ad", "mtx"]
 Packages = str | Path | Sequence[str]
@@ -66,7 +68,7 @@ class Program:
         return inspect.Signature([parameter("data", parameter.POSITIONAL_ONLY), *settings])
 
     def __call__(self, data: object, **settings: Any) -> Any:
-        raise MethodError("A program runs only in a sweep: scsweep.run(..., methods=[it]).")
+        raise UsageError("A program runs only in a sweep: scsweep.run(..., methods=[it]).")
 
 
 def _checked_as(default: Any) -> Any:
@@ -120,15 +122,15 @@ def program(
     home = Path(folder or Path(sys._getframe(1).f_globals.get("__file__", "here")).parent).absolute()
     words = tuple(shlex.split(command) if isinstance(command, str) else map(str, command))
     if not words:
-        raise MethodError(f"Method '{name}' has an empty command.")
+        raise UsageError(f"Method '{name}' has an empty command.")
     if format not in get_args(Format):
-        raise MethodError(f"Method '{name}': {unknown('format', format, get_args(Format))}")
+        raise UsageError(f"Method '{name}': {unknown('format', format, get_args(Format))}")
     for option in declaration.keys() - _AS_IN_METHOD:
         known = {*inspect.signature(program).parameters, *_AS_IN_METHOD} - {"declaration"}
-        raise MethodError(f"Method '{name}': {unknown('option of a program', option, known)}")
+        raise UsageError(f"Method '{name}': {unknown('option of a program', option, known)}")
     for setting in settings or {}:
         if not str(setting).isidentifier() or setting in ("data", "seed", "weights", "code"):
-            raise MethodError(f"Method '{name}': '{setting}' cannot be a setting's name. Choose another.")
+            raise UsageError(f"Method '{name}': '{setting}' cannot be a setting's name. Choose another.")
     given = {key: asset for key, asset in {"weights": weights, "code": code}.items() if asset is not None}
     folders = {key: "" if isinstance(a, Published) else str(home / Path(a).expanduser()) for key, a in given.items()}
     declared = Program(
@@ -152,10 +154,10 @@ def program(
 def _files(name: str, home: Path, words: Sequence[str], listed: list[str]) -> dict[str, Path]:
     for file in listed:
         if not (home / file).is_file():
-            raise MethodError(f"Method '{name}': file not found: {home / file}")
+            raise UsageError(f"Method '{name}': file not found: {home / file}")
     for word in words:
         if re.fullmatch(r"(?i)[\w./-]+\.(?:py|r|sh|jl)", word) and "/" not in word and not (home / word).is_file():
-            raise MethodError(f"Method '{name}': its script {word} is not in {home}. Correct the command.")
+            raise UsageError(f"Method '{name}': its script {word} is not in {home}. Correct the command.")
     # A longer word is code or text, and the system would refuse it as a name.
     return {word: home / word for word in [*words, *listed] if len(word) < 255 and (home / word).is_file()}
 
@@ -165,13 +167,13 @@ def _packages(name: str, home: Path, tool: str, given: Packages) -> tuple[str, .
         if (home / given).is_file():
             given = (home / given).read_text(encoding="utf-8-sig").splitlines()
         elif Path(given).suffix == ".txt":
-            raise MethodError(f"Method '{name}': file not found: {home / given}")
+            raise UsageError(f"Method '{name}': file not found: {home / given}")
         else:
             given = [str(given)]
     packages = {package for line in given if (package := re.sub(r"(^|\s)#.*", "", line).strip())}
     for package in packages:
         if not _PINNED[tool].fullmatch(package.partition(";")[0].strip()):
-            raise MethodError(
+            raise UsageError(
                 f"Method '{name}': the {tool} package '{package}' is not pinned, so nodes could differ. "
                 "Write NAME==VERSION."
             )

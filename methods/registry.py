@@ -9,7 +9,9 @@ from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from .contract import Data, Function, Method, MethodError, method, unknown
+from scsweep.errors import UsageError, unknown
+
+from .contract import Data, Function, Method, method
 from .groups import BUILTIN, GROUPS
 from .shipping.imports import is_users
 
@@ -34,7 +36,7 @@ def found(wanted: str | Method | Function) -> Iterator[Method]:
         with _executed(Path(file).expanduser().absolute()) as members:
             if name not in members:
                 functions = [k for k, v in members.items() if callable(v) and not k.startswith("_")]
-                raise MethodError(f"{file}: {unknown('function', name, functions)}")
+                raise UsageError(f"{file}: {unknown('function', name, functions)}")
             yield _declared(members[name])
 
 
@@ -48,23 +50,23 @@ def named(name: str) -> Method:
     if name.lower() in BUILTIN:
         return BUILTIN[name.lower()]
     if name.endswith(".py"):
-        raise MethodError(f"Name the function too: {name}:FUNCTION.")
+        raise UsageError(f"Name the function too: {name}:FUNCTION.")
     if name not in installed_names():
         known = [*BUILTIN, *GROUPS, *installed_names()]
-        raise MethodError(f"{unknown('method', name, known)} Name your own as FILE.py:FUNCTION or obsm:KEY.")
+        raise UsageError(f"{unknown('method', name, known)} Name your own as FILE.py:FUNCTION or obsm:KEY.")
     entry, *others = entry_points(group=ENTRY_POINT_GROUP, name=name)
     if others:
-        raise MethodError(f"Both {entry.value} and {others[0].value} offer the method '{name}'. Uninstall one.")
+        raise UsageError(f"Both {entry.value} and {others[0].value} offer the method '{name}'. Uninstall one.")
     try:
         loaded = entry.load()
     except Exception as error:
-        raise MethodError(f"The method '{name}' ({entry.value}) failed to load: {error!r}") from error
+        raise UsageError(f"The method '{name}' ({entry.value}) failed to load: {error!r}") from error
     return replace(_declared(loaded), name=name)
 
 
 def check_installed(declared: Method) -> None:
     if declared.needs and importlib.util.find_spec(declared.needs[0]) is None:
-        raise MethodError(f"The method '{declared.name}' needs a library: pip install {declared.needs[1]}")
+        raise UsageError(f"The method '{declared.name}' needs a library: pip install {declared.needs[1]}")
 
 
 @method(uses_batches=False, family="stored", seconds=0)
@@ -77,14 +79,14 @@ def _declared(candidate: object) -> Method:
     if isinstance(candidate, Method):
         return candidate
     if not callable(candidate):
-        raise MethodError(f"{candidate!r} is not a method: give a name or a function.")
+        raise UsageError(f"{candidate!r} is not a method: give a name or a function.")
     return method(candidate)
 
 
 @contextmanager
 def _executed(path: Path) -> Iterator[dict[str, object]]:
     if not path.is_file():
-        raise MethodError(f"Method file not found: {path}")
+        raise UsageError(f"Method file not found: {path}")
     # A prefix, so that a file called methods.py or random.py shadows nothing.
     name = f"scsweep_user_{path.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, path)
@@ -101,7 +103,7 @@ def _executed(path: Path) -> Iterator[dict[str, object]]:
         except (Exception, SystemExit) as error:
             lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
             where = f", line {lines[-1]}" if lines else ""
-            raise MethodError(f"{path}{where} failed to load: {type(error).__name__}: {error}") from error
+            raise UsageError(f"{path}{where} failed to load: {type(error).__name__}: {error}") from error
         yield vars(module)
     finally:
         # The next sweep in this process must read these files afresh.

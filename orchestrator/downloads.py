@@ -7,15 +7,15 @@ from rich import progress
 from rich.console import Console
 
 from scsweep.cohort.dataset import Dataset
-from scsweep.cohort.load import Gathered, gather
+from scsweep.cohort.load import LoadedDataset, load_datasets
 from scsweep.util.download import OnProgress
 
 
-def gather_showing_progress(datasets: Sequence[Dataset], console: Console, *, fetch: bool = True) -> list[Gathered]:
+def load_showing_progress(datasets: Sequence[Dataset], console: Console, *, fetch: bool = True) -> list[LoadedDataset]:
     if not any(isinstance(dataset.path, str) for dataset in datasets):
-        return gather(datasets, lambda *_: None)
+        return load_datasets(datasets, lambda *_: None)
     with showing_progress(console) as show:
-        return gather(datasets, show, fetch=fetch)
+        return load_datasets(datasets, show, fetch=fetch)
 
 
 @contextmanager

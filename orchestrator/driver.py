@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from scsweep import __version__
 from scsweep.analysis.exports import VIEWS, write_views
 from scsweep.analysis.results import Results
 from scsweep.cohort.load import NOT_FETCHED
@@ -17,7 +16,8 @@ from scsweep.tasks.embed.external.environments import is_built
 from scsweep.tasks.store.lock import sole_driver
 from scsweep.tasks.store.manifest import MANIFEST
 from scsweep.tasks.store.shards import Store
-from scsweep.util.cache import file_stamp
+from scsweep.util.hashing import file_stamp
+from scsweep.version import __version__
 
 from .config.sweep_file import Sweep
 from .planning.file_index import SURVEY

@@ -8,7 +8,7 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
-from scsweep.tasks.store.manifest import GridCell
+from scsweep.tasks.store.manifest import Run
 
 from .planning.plan import Task
 
@@ -59,7 +59,7 @@ class Progress:
         if seconds is not None:
             self._seconds[_kind(task)] = [*self._seconds[_kind(task)][-20:], seconds]
 
-    def cell_ended(self, cell: GridCell, failure: str | None, skipped: str | None) -> None:
+    def cell_ended(self, cell: Run, failure: str | None, skipped: str | None) -> None:
         self._done += not failure
         self._failed += bool(failure)
         line = f"failed {cell}: {failure}" if failure else f"skipped {cell}: {skipped}" if skipped else f"ok     {cell}"

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from .version import __version__
 
 # A checkout keeps the sub-packages beside this folder; a wheel has them inside it.
 if not (Path(__file__).parent / "tasks").is_dir():
@@ -13,15 +13,15 @@ if not (Path(__file__).parent / "tasks").is_dir():
 if TYPE_CHECKING:
     from .analysis.results import Results
     from .api import load, run, score
-    from .errors import UsageError
-    from .methods.contract import Data, NotApplicable, method
+    from .errors import NotApplicable, UsageError
+    from .methods.contract import Data, method
     from .methods.program import Published, program
 
 __all__ = ["Data", "NotApplicable", "Published", "Results", "UsageError", "load", "method", "program", "run", "score"]
 
 _HOMES = {
     "Data": ".methods.contract",
-    "NotApplicable": ".methods.contract",
+    "NotApplicable": ".errors",
     "Published": ".methods.program",
     "Results": ".analysis.results",
     "UsageError": ".errors",

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,18 +16,6 @@ if TYPE_CHECKING:
 
     from scsweep.analysis.results import Results
     from scsweep.orchestrator.config.sweep_file import Source
-
-
-@contextmanager
-def usage_errors() -> Iterator[None]:
-    """Give callers one exception type for everything that is theirs to correct."""
-    from scsweep.cohort.dataset import CohortError, DatasetError
-    from scsweep.methods.contract import MethodError
-
-    try:
-        yield
-    except (CohortError, DatasetError, MethodError) as error:
-        raise UsageError(str(error)) from None
 
 
 def run(
@@ -109,11 +96,11 @@ def run(
     OSError
         If the output cannot be written to. Finished cells are kept.
     """
-    from scsweep.cli.render.status import plain_console
     from scsweep.orchestrator.config.sweep_file import build_sweep
     from scsweep.orchestrator.driver import Placement, run_sweep
+    from scsweep.util.console import plain_console
 
-    with usage_errors():
+    if True:
         sweep = build_sweep(
             data,
             methods=methods,
@@ -181,7 +168,7 @@ def score(
     """
     from scsweep import scoring
 
-    with usage_errors():
+    if True:
         if not hasattr(z, "obsm"):
             table = scoring.score_array(z, labels, batches, suites, settings).set_index("metric")
             values = table["value"]

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scsweep.cli.render.status import plain_console
 from scsweep.cohort import features
 from scsweep.cohort.cell_table import CellTable
+from scsweep.cohort.columns import choose_columns
 from scsweep.cohort.counts import Counts
-from scsweep.cohort.dataset import Dataset, DatasetError, annotation_columns, by_modality
-from scsweep.cohort.load import Gathered
+from scsweep.cohort.dataset import Dataset, by_modality
+from scsweep.cohort.load import LoadedDataset
 from scsweep.cohort.readers.h5ad import find_counts, read_cells, read_outline
 from scsweep.cohort.sources import datasets_in
+from scsweep.errors import DatasetError
 from scsweep.orchestrator.config.resolve import Settings
-from scsweep.orchestrator.downloads import gather_showing_progress
+from scsweep.orchestrator.downloads import load_showing_progress
 from scsweep.tasks.prepare.kernels import detections
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import cell_filters, kept_cells
 from scsweep.tasks.score.inputs import MISSING, codes
+from scsweep.util.console import plain_console
 
 Finding = dict[str, Any]
 _BLANK = dict.fromkeys(("dataset", "modality", "cells", "features", "total_counts", "source", "error"))
@@ -36,7 +38,7 @@ def check_sources(sources: Sequence[str], shared: Mapping[str, Any], given: Mapp
     settings.refuse_unused()
     datasets = datasets_in(sources, Path(), {name: value for name, value in shared.items() if value is not None})
     findings = []
-    for item in gather_showing_progress(datasets, plain_console(stderr=True)):
+    for item in load_showing_progress(datasets, plain_console(stderr=True)):
         named = _BLANK | {"dataset": item.dataset.id, "source": item.source}
         try:
             findings += [named | found for found in _findings(item, recipe)]
@@ -45,7 +47,7 @@ def check_sources(sources: Sequence[str], shared: Mapping[str, Any], given: Mapp
     return findings
 
 
-def _findings(item: Gathered, recipe: Recipe) -> Iterator[Finding]:
+def _findings(item: LoadedDataset, recipe: Recipe) -> Iterator[Finding]:
     if item.problem:
         raise DatasetError(item.problem)
     path = Path(str(item.dataset.path))
@@ -73,9 +75,7 @@ def _findings(item: Gathered, recipe: Recipe) -> Iterator[Finding]:
 def _annotations(dataset: Dataset, path: Path, own: list[str], notes: list[str], fixes: list[str]) -> Finding:
     table = CellTable.read(dataset.cell_table) if dataset.cell_table else None
     columns = [*(table.columns if table else ()), *own]
-    chosen = dict(
-        zip(_LIKELY, annotation_columns(dataset.id, columns, dataset.label_key, dataset.batch_key), strict=True)
-    )
+    chosen = dict(zip(_LIKELY, map(choose_columns(dataset, columns).get, _LIKELY), strict=True))
     try:
         if table:
             table.require_use(chosen.values())

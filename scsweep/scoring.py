@@ -11,22 +11,23 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from scsweep.cohort.dataset import DatasetError, annotation_columns, check_cohort, dataset_from, only_modality
-from scsweep.cohort.load import gather
-from scsweep.errors import UsageError
+from scsweep.cohort.columns import choose_columns
+from scsweep.cohort.dataset import Dataset, check_cohort, dataset_from, only_modality
+from scsweep.cohort.load import load_datasets
+from scsweep.errors import DatasetError, EmbeddingError, NotApplicable, UsageError, unknown
 from scsweep.methods.builtin.controls import CONTROLS
-from scsweep.methods.contract import MODALITIES, Data, NotApplicable, unknown
+from scsweep.methods.contract import MODALITIES, Data
 from scsweep.methods.shipping.bundle import pack
 from scsweep.orchestrator.config.resolve import Settings
-from scsweep.tasks.embed.stage import EmbeddingError, checked_embedding
+from scsweep.tasks.embed.stage import checked_embedding
 from scsweep.tasks.prepare.recipe import Recipe, Scoring
-from scsweep.tasks.score.inputs import Evidence, Subject, codes
+from scsweep.tasks.score.inputs import Evidence, ScoreInput, codes
 from scsweep.tasks.score.registry import METRICS, Suite, Undefined, find_suites
 from scsweep.tasks.score.stage import score
 from scsweep.util.threads import pinned
 
 if TYPE_CHECKING:
-    from scsweep.cohort.readers.h5ad import Source
+    from scsweep.cohort.readers.h5ad import H5adSource
 
 # The embeddings have a row for every cell, so none is filtered out.
 _EVERY_CELL = {"min_features": 0, "max_mito": 1.0}
@@ -43,7 +44,9 @@ def score_array(
     for name, values in {"labels": labels, "batches": batches}.items():
         if values is not None and np.shape(values) != (len(embedding),):
             raise UsageError(f"{name} has shape {np.shape(values)}; give one for each of the {len(embedding)} cells.")
-    subject = Subject(embedding, codes(_in_order_of(z, "labels", labels)), codes(_in_order_of(z, "batches", batches)))
+    subject = ScoreInput(
+        embedding, codes(_in_order_of(z, "labels", labels)), codes(_in_order_of(z, "batches", batches))
+    )
     return _scores(subject, find_suites(suites), scoring)
 
 
@@ -58,7 +61,7 @@ def _in_order_of(z: Any, name: str, values: Any) -> Any:
     raise UsageError(f"{name} and the embedding name different cells. Give both one index, or pass arrays.")
 
 
-def _scores(subject: Subject, suites: list[Suite], scoring: Scoring) -> pd.DataFrame:
+def _scores(subject: ScoreInput, suites: list[Suite], scoring: Scoring) -> pd.DataFrame:
     return pa.concat_tables(score(subject, suite, scoring).table for suite in suites).to_pandas()
 
 
@@ -87,9 +90,14 @@ def score_stored(
     if not (embeddings := read_embeddings(source, [names] if isinstance(names, str) else names)):
         raise UsageError(f"{source.name} has nothing in obsm. Store embeddings there, or use `scsweep run`.")
     outline = read_outline(source)
-    label, batch = annotation_columns(source.name, outline["columns"], label_key, batch_key)
+    label, batch = map(
+        choose_columns(
+            Dataset(id=source.name, path=None, label_key=label_key, batch_key=batch_key), outline["columns"]
+        ).get,
+        ("label", "batch"),
+    )
     cells = read_cells(source, label=label, batch=batch)
-    shared, empty = Subject(np.empty(0), codes(cells["label"]), codes(cells["batch"])), np.empty((len(cells), 0))
+    shared, empty = ScoreInput(np.empty(0), codes(cells["label"]), codes(cells["batch"])), np.empty((len(cells), 0))
     counted = Data(empty, empty, "", np.empty(0))
     if controls or any("counts" in suite.reads for suite in suites):
         try:
@@ -120,14 +128,14 @@ def score_stored(
 def _as_h5ad(path: Path, modality: str | None) -> Path:
     datasets = [dataset_from({"path": path, "modality": modality}, Path(), str(path))]
     check_cohort(datasets)
-    first, *others = gather(datasets, lambda *_: None)
+    first, *others = load_datasets(datasets, lambda *_: None)
     if first.problem or others:
         raise UsageError(first.problem or f"{path.name} holds both genes and peaks. Choose with --modality.")
     return Path(str(first.dataset.path))
 
 
 def _from_counts(
-    source: Source, modality: str, batches: np.ndarray | None, recipe: Recipe, scoring: Scoring, suites: list[Suite]
+    source: H5adSource, modality: str, batches: np.ndarray | None, recipe: Recipe, scoring: Scoring, suites: list[Suite]
 ) -> tuple[Data, Evidence]:
     from scsweep.cohort.readers.h5ad import read_counts
     from scsweep.tasks.prepare.stage import prepare
@@ -140,13 +148,13 @@ def _from_counts(
 
 
 def _board(table: pd.DataFrame) -> Any:
-    from scsweep.analysis.stats.scores import Scoreboard
+    from scsweep.analysis.stats.scores import ScoreTable
 
     rows = table[table["metric"].isin(METRICS)].assign(dataset="").rename(columns={"embedding": "method"})
-    return Scoreboard(
+    return ScoreTable(
         "",
         rows.pivot(index=["metric", "dataset"], columns="method", values="value"),
-        Scoreboard.statuses(rows, rows["method"].unique()),
+        ScoreTable.statuses(rows, rows["method"].unique()),
         pd.Series({"": 0}),
         {name: metric.better for name, metric in METRICS.items()},
         controls=set(rows.loc[rows["control"], "method"]),

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.dataset import DatasetError
-from scsweep.util.cache import file_stamp
+from scsweep.errors import DatasetError
+from scsweep.util.hashing import file_stamp
 from scsweep.util.threads import pinned
 
 from .prepare.recipe import Recipe, Scoring

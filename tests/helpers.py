@@ -15,9 +15,9 @@ import psutil
 import pytest
 import scipy.io
 
-from scsweep.cohort.dataset import DatasetError
-from scsweep.cohort.load import gather
+from scsweep.cohort.load import load_datasets
 from scsweep.cohort.sources import datasets_in
+from scsweep.errors import DatasetError
 from scsweep.orchestrator.config.resolve import configure
 from scsweep.orchestrator.config.sweep_file import MethodEntry, Sweep
 
@@ -42,7 +42,7 @@ def configured(methods=None, settings=None, controls=False, **fields):
 
 def read(source, **fields):
     """What a sweep would get from a source: {id: AnnData}. A problem is raised."""
-    found = gather(datasets_in([source], Path(), fields), lambda *_: None)
+    found = load_datasets(datasets_in([source], Path(), fields), lambda *_: None)
     for item in found:
         if item.problem:
             raise DatasetError(item.problem)

@@ -16,7 +16,7 @@ from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import kept_cells, normalised
 from scsweep.tasks.score.inputs import MISSING, codes
 from scsweep.tasks.store.manifest import DatasetRecord
-from scsweep.util.download import file_sha256
+from scsweep.util.hashing import file_sha256
 
 from . import gene_programs
 from . import gene_sets as knowledge

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from scsweep.errors import UsageError
-from scsweep.methods.contract import unknown
+from scsweep.errors import UsageError, unknown
 from scsweep.util import delimited
 
 _SHIPPED = Path(__file__).parent / "genesets"

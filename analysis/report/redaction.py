@@ -1,6 +1,5 @@
 """A sweep's results as they may be shown to anyone: no restricted record, and no local path."""
 
-import hashlib
 import re
 from functools import cached_property
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from scsweep.analysis.results import Results
+from scsweep.util.hashing import sha256
 
 # The folders of an absolute path. One may hold spaces, but nothing that ends a file's name or a phrase.
 _LOCAL_PATH = re.compile(
@@ -21,10 +21,10 @@ UNSTATED = "not stated"
 def slug(name: str) -> str:
     """A file name that is safe everywhere, and differs for names that differ only in case or punctuation."""
     plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
-    return f"{plain or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    return f"{plain or 'x'}-{sha256(name)[:6]}"
 
 
-class Published:
+class RedactedSweep:
     """Statistics are computed on the real names and renamed afterwards, so that they equal `compare`'s."""
 
     def __init__(self, results: Results) -> None:

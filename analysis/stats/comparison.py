@@ -8,7 +8,7 @@ import pandas as pd
 from scsweep.tasks.score.registry import SUITES
 
 from .paired import paired_tests
-from .scores import Scoreboard
+from .scores import ScoreTable
 
 PAIRED_COLUMNS = [
     *("modality", "metric", "method", "reference", "n_datasets", "n_studies", "method_mean", "reference_mean"),
@@ -23,7 +23,7 @@ _UNTESTED = {
 }
 
 
-def compare(board: Scoreboard, reference: str | None, metrics: Sequence[str]) -> pd.DataFrame:
+def compare(board: ScoreTable, reference: str | None, metrics: Sequence[str]) -> pd.DataFrame:
     beaten = control_table(board).query("beats_median").groupby("metric")["control"].agg(", ".join)
     of_paper = {metric.name for name in ("paper", "stability") for metric in SUITES[name].metrics}
     rows: list[dict[str, Any]] = []
@@ -41,7 +41,7 @@ def compare(board: Scoreboard, reference: str | None, metrics: Sequence[str]) ->
     return pd.DataFrame(rows, columns=PAIRED_COLUMNS)
 
 
-def control_table(board: Scoreboard) -> pd.DataFrame:
+def control_table(board: ScoreTable) -> pd.DataFrame:
     """How often each control scores better than the median real method; on most datasets, it beats it."""
     costs = board.costs(board.better)
     median, tables = costs[board.real].median(axis=1), []

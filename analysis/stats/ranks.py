@@ -9,7 +9,7 @@ import pandas as pd
 from scsweep.tasks.score.registry import FAMILY_WEIGHTS, METRICS, SUITES
 
 from .paired import paired_tests, resampling_weights
-from .scores import Scoreboard
+from .scores import ScoreTable
 
 RESAMPLES = 10_000
 BASES = {
@@ -55,18 +55,18 @@ class Contest(NamedTuple):
     n_left_out: int
 
 
-def rank_tables(board: Scoreboard, reference: str | None, by: str | None) -> Iterator[pd.DataFrame]:
+def rank_tables(board: ScoreTable, reference: str | None, by: str | None) -> Iterator[pd.DataFrame]:
     return (_table(board, contest, reference) for contest in _contests(board, by))
 
 
-def dataset_ranks(board: Scoreboard) -> Iterator[pd.DataFrame]:
+def dataset_ranks(board: ScoreTable) -> Iterator[pd.DataFrame]:
     for contest in _contests(board, None):
         places = _weighted(_places(board, contest.basis, contest.datasets, contest.field, contest.controls))
         rows = places.rename_axis(index="dataset", columns="method").melt(value_name="rank", ignore_index=False)
         yield rows.dropna().reset_index().assign(modality=board.modality, basis=contest.basis, scope=contest.scope)
 
 
-def _contests(board: Scoreboard, by: str | None) -> Iterator[Contest]:
+def _contests(board: ScoreTable, by: str | None) -> Iterator[Contest]:
     """One for each basis and each set of datasets that some method is limited to."""
     status = board.status[board.real]
     status = status[status.ne("skipped").any(axis=1)]
@@ -96,7 +96,7 @@ def _contests(board: Scoreboard, by: str | None) -> Iterator[Contest]:
         yield Contest("held_out", NOT_RANKED, weak, [], shown, controls, n_left_out)
 
 
-def _table(board: Scoreboard, contest: Contest, wanted: str | None) -> pd.DataFrame:
+def _table(board: ScoreTable, contest: Contest, wanted: str | None) -> pd.DataFrame:
     basis, scope, datasets, field, apart, controls, n_left_out = contest
     roles = (
         dict.fromkeys(field, "ranked")
@@ -141,7 +141,7 @@ def _table(board: Scoreboard, contest: Contest, wanted: str | None) -> pd.DataFr
 
 
 def _places(
-    board: Scoreboard, basis: str, datasets: Sequence[str], field: list[str], controls: list[str]
+    board: ScoreTable, basis: str, datasets: Sequence[str], field: list[str], controls: list[str]
 ) -> pd.DataFrame:
     """Ranks per (metric, dataset); 1 is best. A control moves no one: it gets a half place."""
     costs = board.costs(BASES[basis])
@@ -165,7 +165,7 @@ def _weighted(places: pd.DataFrame) -> pd.DataFrame:
     return ((by_family * weights).groupby(level=0).sum() / weights.groupby(level=0).sum()).astype(float).round(10)
 
 
-def _by_unit(board: Scoreboard, by_dataset: pd.DataFrame) -> pd.DataFrame:
+def _by_unit(board: ScoreTable, by_dataset: pd.DataFrame) -> pd.DataFrame:
     return by_dataset.groupby(board.units[by_dataset.index].to_numpy()).mean()
 
 

@@ -9,7 +9,7 @@ LINEAR_BASELINE = {"rna": "pca", "atac": "lsi"}
 
 
 @dataclass(frozen=True)
-class Scoreboard:
+class ScoreTable:
     modality: str
     values: pd.DataFrame
     """(metric, dataset) × methods, with seeds averaged."""

@@ -10,8 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from scsweep.cohort.dataset import Dataset, DatasetError
+from scsweep.cohort.dataset import Dataset
 from scsweep.cohort.readers.samples import read_samples
+from scsweep.errors import DatasetError
 
 from .merge import join, made_unique
 

@@ -8,8 +8,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
-from scsweep.cohort.dataset import DatasetError
 from scsweep.cohort.readers.samples import Sample
+from scsweep.errors import DatasetError
 
 _SHARED_GENES = 0.5
 _SHARED_PEAKS = 0.2

@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
-from scsweep.cohort.dataset import DatasetError
+from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
 _VALUES_PER_BLOCK = 2**22

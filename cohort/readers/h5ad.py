@@ -19,7 +19,7 @@ from scipy import sparse
 from scsweep.cohort import features
 from scsweep.cohort.cell_table import CellTable
 from scsweep.cohort.counts import Counts, NotCounts, as_counts
-from scsweep.cohort.dataset import DatasetError
+from scsweep.errors import DatasetError
 
 _USUAL_ENTRIES_PER_CELL = 3000
 _PARTIAL_COUNTS = r"(?i)spliced|ambiguous|nascent|mature|binar|mask|bin+ed"
@@ -42,7 +42,7 @@ class Parts:
         return cls(name, {key: part for key, part in parts.items() if part is not None})
 
 
-Source = Path | Parts
+H5adSource = Path | Parts
 
 
 @contextmanager
@@ -63,7 +63,7 @@ def hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Any]:
+def _opened(source: H5adSource) -> Iterator[Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # anndata warns about every element of an old layout.
         if isinstance(source, Parts):
@@ -110,7 +110,7 @@ def _frame(file: Any, name: str) -> pd.DataFrame:
     return frame.set_index(frame.columns[0])
 
 
-def read_outline(source: Source) -> dict[str, Any]:
+def read_outline(source: H5adSource) -> dict[str, Any]:
     """What planning needs, without the matrix: cell columns, obsm, sizes, and what the features are."""
     with _opened(source) as file:
         obs, var, embeddings = _frame(file, "obs"), _frame(file, "var"), _obsm_names(file)
@@ -126,12 +126,12 @@ def read_outline(source: Source) -> dict[str, Any]:
     }
 
 
-def read_obs(source: Source) -> pd.DataFrame:
+def read_obs(source: H5adSource) -> pd.DataFrame:
     with _opened(source) as file:
         return _frame(file, "obs")
 
 
-def read_cells(source: Source, table: CellTable | None = None, **columns: str | None) -> pd.DataFrame:
+def read_cells(source: H5adSource, table: CellTable | None = None, **columns: str | None) -> pd.DataFrame:
     """Cell names, and the named columns as text with blanks as missing; None gives all missing."""
     obs = read_obs(source)
     added = pd.DataFrame() if table is None else table.for_cells(obs)
@@ -147,7 +147,7 @@ def _obsm_names(file: Any) -> list[str]:
     return list(stored.dtype.names if isinstance(stored, h5py.Dataset) else stored)
 
 
-def read_embeddings(source: Source, names: Sequence[str] | None) -> dict[str, Any]:
+def read_embeddings(source: H5adSource, names: Sequence[str] | None) -> dict[str, Any]:
     """The named entries of `obsm`, or all of them, with a row for each cell in the file's order."""
     with _opened(source) as file:
         known, cells = _obsm_names(file), _frame(file, "obs").index
@@ -163,7 +163,7 @@ def read_embeddings(source: Source, names: Sequence[str] | None) -> dict[str, An
         return embeddings
 
 
-def read_counts(source: Source, modality: str, layer: str | None = None) -> Counts:
+def read_counts(source: H5adSource, modality: str, layer: str | None = None) -> Counts:
     matrix, var, location = find_counts(source, layer)
     return Counts.of_modality(matrix, var, modality, location)
 
@@ -174,7 +174,7 @@ def _usual_places(file: Any) -> list[str]:
 
 
 def find_counts(
-    source: Source, layer: str | None = None, *, rounding: bool = False
+    source: H5adSource, layer: str | None = None, *, rounding: bool = False
 ) -> tuple[sparse.csr_matrix, pd.DataFrame, str]:
     """The named layer, or the first of layers['counts'], X and raw.X to hold counts, or the one other that does."""
     with _opened(source) as file:

@@ -15,7 +15,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
-from scsweep.cohort.dataset import Dataset, DatasetError
+from scsweep.cohort.dataset import Dataset
+from scsweep.errors import DatasetError
 from scsweep.util.archives import ARCHIVE, GZIPPED_HDF5, Unpacker, unpacked_at
 
 from . import discovery, tenx

@@ -12,7 +12,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import io, sparse
 
-from scsweep.cohort.dataset import DatasetError
+from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
 _HEADER_WORD = re.compile(r"(?i)x|v1|0|(?:cell|barcode|gene|feature|peak|chr|chrom|id|name|ensembl|symbol)[a-z_. ]*|")

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from scsweep.cohort.dataset import CohortError, Dataset, DatasetError, dataset_from
+from scsweep.cohort.dataset import Dataset, dataset_from
+from scsweep.errors import DatasetError, UsageError
 
 MANIFEST_URL = (
     "https://raw.githubusercontent.com/PeterPonyu/scCCVGBen/"
@@ -39,7 +40,7 @@ def _paper() -> list[Row]:
     try:
         manifest = download(MANIFEST_URL, MANIFEST_SHA256, lambda *_: None)
     except DatasetError as error:
-        raise CohortError(f"The paper's manifest is unavailable: {error}") from None
+        raise UsageError(f"The paper's manifest is unavailable: {error}") from None
     with manifest.open(encoding="utf-8", newline="") as file:
         rows = [_paper_row(record) for record in csv.DictReader(file)]
     first: dict[tuple[str, str], str] = {}

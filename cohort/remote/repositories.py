@@ -5,8 +5,8 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from scsweep.cohort.dataset import DatasetError
 from scsweep.cohort.readers import discovery
+from scsweep.errors import DatasetError
 from scsweep.util.download import Refused, file_name, read_text
 
 _GEO = "https://www.ncbi.nlm.nih.gov/geo/query/acc.cgi?acc={}&targ={}&form=text&view=brief"

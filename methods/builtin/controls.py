@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scsweep.methods.contract import CONTROL, Data, Method, NotApplicable, method
+from scsweep.errors import NotApplicable
+from scsweep.methods.contract import CONTROL, Data, Method, method
 
 _DIMENSIONS = 10
 _BLOBS = 10

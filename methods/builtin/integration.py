@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from scsweep.methods.contract import Data, NotApplicable, method
+from scsweep.errors import NotApplicable
+from scsweep.methods.contract import Data, method
 
 from .classical import leading_components
 

@@ -18,10 +18,11 @@ from typing import Any
 import cloudpickle
 from pydantic_core import to_jsonable_python
 
-from scsweep.methods.contract import Data, Input, Method, MethodError
+from scsweep.errors import UsageError
+from scsweep.methods.contract import Data, Input, Method
 
-from .fingerprint import Identity
-from .imports import Source
+from .fingerprint import Fingerprint
+from .imports import ModuleSource
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class PackedMethod:
     imports: frozenset[str] = frozenset()
     _takes_seed: bool = False
     _pickle: bytes = b""
-    _sources: dict[str, Source] = field(default_factory=dict)
+    _sources: dict[str, ModuleSource] = field(default_factory=dict)
 
     @property
     def sees_held_out(self) -> bool:
@@ -71,7 +72,7 @@ class PackedMethod:
 def pack(method: Method, settings: Mapping[str, Any]) -> PackedMethod:
     function = method.function
     home = getattr(function.func if isinstance(function, partial) else function, "__module__", "") or ""
-    identity = Identity(home)
+    identity = Fingerprint(home)
     arguments = dict(sorted({**method.fixed, **settings}.items()))
     pickled, travels = io.BytesIO(), home == "__main__" or identity.imports.travels(home)
     try:
@@ -79,7 +80,7 @@ def pack(method: Method, settings: Mapping[str, Any]) -> PackedMethod:
         with _by_value(home) if travels else nullcontext():
             _Pickler(pickled).dump(partial(function, **arguments))
     except (TypeError, pickle.PicklingError) as error:
-        raise MethodError(
+        raise UsageError(
             f"Method '{method.name}' cannot be sent to workers: {error}. "
             "Create that object inside the function instead of beside it."
         ) from error
@@ -132,7 +133,7 @@ def _by_value(home: str) -> Iterator[None]:
 
 
 class _SourceFinder(importlib.abc.MetaPathFinder):
-    def __init__(self, sources: Mapping[str, Source]) -> None:
+    def __init__(self, sources: Mapping[str, ModuleSource]) -> None:
         self._sources = sources
         # With their parents, which may be folders without an __init__.py.
         self.names = {name.rsplit(".", up)[0] for name in sources for up in range(name.count(".") + 1)}
@@ -150,7 +151,7 @@ class _SourceFinder(importlib.abc.MetaPathFinder):
 class _SourceLoader(SourceFileLoader):
     """Runs the packed text. Data files beside the module are still found where they exist."""
 
-    def __init__(self, name: str, source: Source) -> None:
+    def __init__(self, name: str, source: ModuleSource) -> None:
         super().__init__(name, source.path)
         self._text = source.text
 

@@ -4,7 +4,6 @@ Comments, docstrings, file paths and unrelated functions of the same file do not
 """
 
 import dis
-import hashlib
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
@@ -12,6 +11,8 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+
+from scsweep.util.hashing import digest, sha256
 
 from .imports import Imports
 
@@ -21,11 +22,7 @@ _CLASS_BOOKKEEPING = {
 }
 
 
-def _hash(*parts: str) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
-
-
-class Identity:
+class Fingerprint:
     """Digests live objects. Code defined in the `home` module is read object by object; other
     modules count whole, by source or by version."""
 
@@ -37,21 +34,21 @@ class Identity:
 
     def of(self, value: Any) -> str:
         own = self._digest(value)
-        return _hash(own, *(_hash(*item) for item in sorted(self.imports.fingerprints.items())))
+        return digest(own, *(digest(*item) for item in sorted(self.imports.fingerprints.items())))
 
     def _digest(self, value: Any) -> str:
         if value is None or value is ... or type(value) in (bool, int, float, complex, str, bytes):
             return repr(value)
         if id(value) not in self._visited:
             self._visited[id(value)] = (value, f"cycle to {getattr(value, '__qualname__', '')}")
-            self._visited[id(value)] = (value, _hash(type(value).__name__, *self._parts(value)))
+            self._visited[id(value)] = (value, digest(type(value).__name__, *self._parts(value)))
         return self._visited[id(value)][1]
 
     def _parts(self, value: Any) -> list[str]:
         if isinstance(value, set | frozenset):
             return sorted(map(self._digest, value))
         if type(value) is np.ndarray and not value.dtype.hasobject:
-            return [str(value.dtype), str(value.shape), hashlib.sha256(value.tobytes()).hexdigest()]
+            return [str(value.dtype), str(value.shape), sha256(value.tobytes())]
         return [self._digest(part) for part in self._contents(value)]
 
     def _contents(self, value: Any) -> list[Any]:

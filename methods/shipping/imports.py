@@ -18,7 +18,7 @@ _OWN_BY_SOURCE = ("scsweep.methods.", "scsweep.util.", "scsweep.errors")
 
 
 @dataclass(frozen=True)
-class Source:
+class ModuleSource:
     path: str
     text: str
 
@@ -35,7 +35,7 @@ class Imports:
         self._home = home.partition(".")[0]
         self.fingerprints: dict[str, str] = {}
         """Module → its source without comments or docstrings, or its library's version."""
-        self.user_sources: dict[str, Source] = {}
+        self.user_sources: dict[str, ModuleSource] = {}
         self._seen: set[str] = set()
 
     def travels(self, module: str) -> bool:
@@ -66,9 +66,9 @@ class Imports:
                 path = Path(folder, *module.split(".")[1:]).with_suffix(".py")
                 if path.is_file() and module not in self._seen:
                     self._seen.add(module)
-                    self._follow(module, Source(str(path), path.read_text(encoding="utf-8")))
+                    self._follow(module, ModuleSource(str(path), path.read_text(encoding="utf-8")))
 
-    def _follow(self, name: str, source: Source) -> None:
+    def _follow(self, name: str, source: ModuleSource) -> None:
         try:
             tree = ast.parse(source.text)
         except SyntaxError:  # A stray script in a package; importing it would report this.
@@ -126,7 +126,7 @@ def _find(module: str) -> ModuleSpec | None:
     return importlib.util.find_spec(module)
 
 
-def _sources(spec: ModuleSpec) -> Iterator[tuple[str, Source]]:
+def _sources(spec: ModuleSpec) -> Iterator[tuple[str, ModuleSource]]:
     files = {spec.name: Path(spec.origin)} if spec.has_location and spec.origin else {}
     for folder in spec.submodule_search_locations or []:
         for path in sorted(Path(folder).rglob("*.py")):
@@ -135,7 +135,7 @@ def _sources(spec: ModuleSpec) -> Iterator[tuple[str, Source]]:
                 files[".".join([spec.name, *parts]).removesuffix(".__init__")] = path
     for name, path in files.items():
         if path.suffix == ".py":
-            yield name, Source(str(path), importlib.util.decode_source(path.read_bytes()))
+            yield name, ModuleSource(str(path), importlib.util.decode_source(path.read_bytes()))
 
 
 def _installed_version(top: str) -> str:

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from scsweep.errors import UsageError
+from scsweep.errors import UsageError, unknown
 from scsweep.methods.arguments import resolve_settings
-from scsweep.methods.contract import CONTROL, Method, unknown
+from scsweep.methods.contract import CONTROL, Method
 from scsweep.methods.program import Program
 from scsweep.methods.registry import check_installed, found
 from scsweep.methods.shipping.bundle import PackedMethod, pack
-from scsweep.orchestrator.planning.resources import Wishes
+from scsweep.orchestrator.planning.resources import ResourceSettings
 from scsweep.tasks.embed.external.program_bundle import pack_program
 from scsweep.tasks.prepare.recipe import Recipe, Scoring
 
@@ -33,9 +33,9 @@ class Configuration:
     """By the name that results show."""
     only_on: dict[str, str | None]
     """The one modality, if any, to which the preset keeps each method."""
-    wishes: dict[str, Callable[[int, int], Wishes]]
+    wishes: dict[str, Callable[[int, int], ResourceSettings]]
     """By method, from a file's numbers of cells and features."""
-    stage_wishes: dict[str, Wishes]
+    stage_wishes: dict[str, ResourceSettings]
     recipe: Recipe
     scoring: Scoring
     seeds: list[int]
@@ -85,7 +85,7 @@ def configure(sweep: Sweep) -> Configuration:
     settings, grid = Settings(sweep.settings), Settings(sweep.grid)
     methods: dict[str, PackedMethod] = {}
     only_on: dict[str, str | None] = {}
-    wishes: dict[str, Callable[[int, int], Wishes]] = {}
+    wishes: dict[str, Callable[[int, int], ResourceSettings]] = {}
     for entry in [*entries, *[MethodEntry(method="controls")] * sweep.controls]:
         for wanted, modality in members(entry.method):
             with found(wanted) as declared:
@@ -100,7 +100,7 @@ def configure(sweep: Sweep) -> Configuration:
     recipe = settings.stage("prepare", Recipe, defaults.get("prepare"))
     scoring = settings.stage("score", Scoring, defaults.get("score"))
     stage_wishes = {
-        stage: _checked(Wishes, settings.take(stage, ["memory_gb", "time_limit"], shared=False))
+        stage: _checked(ResourceSettings, settings.take(stage, ["memory_gb", "time_limit"], shared=False))
         for stage in ("prepare", "score")
     }
     seeds = list(dict.fromkeys(sweep.seeds or [preset.seed if preset else DEFAULT_SEED]))
@@ -119,20 +119,20 @@ def _with_preset(sweep: Sweep) -> tuple[list[MethodEntry], Preset | None]:
     return entries, PRESETS[name] if name else None
 
 
-def _wishes(method: Method, entry: MethodEntry, settings: Settings) -> Callable[[int, int], Wishes]:
+def _wishes(method: Method, entry: MethodEntry, settings: Settings) -> Callable[[int, int], ResourceSettings]:
     """Resources are set like settings, but change no result and so enter no key."""
-    names = list(Wishes.model_fields)
+    names = list(ResourceSettings.model_fields)
     shared = [] if method.family == CONTROL else [name for name in names if method.gpu or name != "gpu_share"]
     given = settings.take(method.name, shared) | settings.take(method.name, names, shared=False)
     given |= {name: entry.settings[name] for name in names if name in entry.settings}
     given |= settings.take(entry.name or method.name, names, shared=False)
 
     @cache
-    def for_size(cells: int, features: int) -> Wishes:
+    def for_size(cells: int, features: int) -> ResourceSettings:
         declared = method.resources(cells, features) if callable(method.resources) else method.resources
         for name in declared.keys() - set(names):
             raise UsageError(f"Method '{method.name}': {unknown('resource', name, names)}")
-        return _checked(Wishes, {**declared, **given})
+        return _checked(ResourceSettings, {**declared, **given})
 
     for_size(1000, 1000)  # A bad value is reported before any work.
     return for_size
@@ -148,7 +148,7 @@ def _combinations(
 ) -> Iterator[tuple[str, PackedMethod]]:
     """The method at each point of its grid, under a name such as ``ccvgae(dropout=0;w_kl=0.1)``."""
     names, label = list(method.parameters), entry.name or method.name
-    for name in ((entry.settings.keys() - Wishes.model_fields.keys()) | entry.grid.keys()) - set(names):
+    for name in ((entry.settings.keys() - ResourceSettings.model_fields.keys()) | entry.grid.keys()) - set(names):
         raise UsageError(f"Method '{method.name}': {unknown('setting', name, names)}")
     given = {name: value for name, value in defaults.get(method.name, {}).items() if name in names}
     given |= settings.take(method.name, names)

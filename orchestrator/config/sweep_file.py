@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError,
 from ruamel.yaml import YAML, YAMLError
 
 from scsweep.cohort.sources import datasets_in
-from scsweep.errors import UsageError
-from scsweep.methods.contract import unknown
+from scsweep.errors import UsageError, unknown
 from scsweep.methods.program import program
 
 Source = str | Path | Mapping[str, Any]

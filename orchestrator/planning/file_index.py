@@ -7,21 +7,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from scsweep import __version__
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.dataset import Dataset, DatasetError, annotation_columns, by_modality, check_names
-from scsweep.cohort.load import Gathered
+from scsweep.cohort.columns import choose_columns
+from scsweep.cohort.dataset import Dataset, by_modality, check_names
+from scsweep.cohort.load import LoadedDataset
+from scsweep.errors import DatasetError
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.store import keys
 from scsweep.tasks.store.manifest import DatasetRecord
 from scsweep.tasks.store.shards import Store
-from scsweep.util.cache import file_stamp
+from scsweep.util.hashing import file_stamp
+from scsweep.version import __version__
 
 SURVEY = "files.json"
 
 
-class Survey:
-    def __init__(self, store: Store, gathered: Sequence[Gathered]) -> None:
+class FileIndex:
+    def __init__(self, store: Store, gathered: Sequence[LoadedDataset]) -> None:
         self._store, self._gathered = store, gathered
         try:
             self._remembered = json.loads(store.get(SURVEY) or "{}").get(__version__, {})
@@ -43,7 +45,7 @@ class Survey:
         check_names([dataset for dataset, _ in found])
         return {dataset.id: record for dataset, record in found}
 
-    def _records(self, item: Gathered, recipe: Recipe) -> list[tuple[Dataset, DatasetRecord]]:
+    def _records(self, item: LoadedDataset, recipe: Recipe) -> list[tuple[Dataset, DatasetRecord]]:
         record = DatasetRecord(
             **item.dataset.model_dump(include={"modality", "study", "layer", "restricted", "exclude"}),
             path=item.source if item.problem else str(item.dataset.path),
@@ -81,7 +83,7 @@ def _settled(record: DatasetRecord, dataset: Dataset, outline: dict[str, Any], r
     assert dataset.modality and record.sha256
     table = CellTable.read(dataset.cell_table) if dataset.cell_table else None
     columns = [*(table.columns if table else ()), *outline["columns"]]
-    record.label_key, record.batch_key = annotation_columns(dataset.id, columns, dataset.label_key, dataset.batch_key)
+    record.label_key, record.batch_key = map(choose_columns(dataset, columns).get, ("label", "batch"))
     if table:
         table.require_use((record.label_key, record.batch_key))
         record.cell_table = str(dataset.cell_table)

@@ -8,18 +8,19 @@ from typing import Literal
 
 from rich.console import Console
 
-from scsweep.errors import UsageError
-from scsweep.methods.contract import CONTROL, unknown
+from scsweep.errors import UsageError, unknown
+from scsweep.methods.contract import CONTROL
 from scsweep.orchestrator.config.resolve import Configuration, configure
 from scsweep.orchestrator.config.sweep_file import Sweep
-from scsweep.orchestrator.downloads import gather_showing_progress
+from scsweep.orchestrator.downloads import load_showing_progress
 from scsweep.tasks.score.registry import SUITES, Suite, find_suites
 from scsweep.tasks.store import keys
-from scsweep.tasks.store.manifest import MANIFEST, DatasetRecord, GridCell, Manifest, MethodRecord
+from scsweep.tasks.store.manifest import MANIFEST, DatasetRecord, Manifest, MethodRecord, Run
 from scsweep.tasks.store.shards import Kind, Store
+from scsweep.util.hashing import digest
 
-from .file_index import Survey
-from .resources import Cause, Request, Wishes, estimate
+from .file_index import FileIndex
+from .resources import Cause, Request, ResourceSettings, estimate
 
 Stage = Literal["prepare", "embed", "score"]
 
@@ -29,10 +30,10 @@ class Plan:
     store: Store
     manifest: Manifest
     configuration: Configuration
-    survey: Survey
+    survey: FileIndex
     previous: Manifest | None
 
-    def wishes(self, task: "Task") -> Wishes:
+    def wishes(self, task: "Task") -> ResourceSettings:
         dataset = self.manifest.datasets[task.cell.dataset]
         if task.stage == "embed":
             return self.configuration.wishes[task.cell.method](dataset.n_cells, dataset.n_features)
@@ -50,7 +51,7 @@ class Plan:
 class Task:
     stage: Stage
     key: str
-    cell: GridCell
+    cell: Run
     """One of the grid cells that it serves; they all need the same thing of it."""
     suites: dict[str, str] = field(default_factory=dict)
     """The missing scores' keys. One task computes them all, to share its neighbour search."""
@@ -83,7 +84,7 @@ def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool) -> P
     configuration = configure(sweep)
     suites = find_suites(sweep.suites)
     previous = Manifest.load(store) if store.has(MANIFEST) else None
-    survey = Survey(store, gather_showing_progress(sweep.datasets, console, fetch=fetch))
+    survey = FileIndex(store, load_showing_progress(sweep.datasets, console, fetch=fetch))
     datasets = survey.records(configuration.recipe)
     readable = [dataset for dataset in datasets.values() if not dataset.problem]
     stored = {name for dataset in readable for name in dataset.obsm}
@@ -111,14 +112,14 @@ def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool) -> P
         suites={suite.name: {metric.name: metric.better for metric in suite.metrics} for suite in suites},
         scoring=configuration.scoring.model_dump(),
         cells=[
-            _keyed(GridCell(dataset=dataset, method=method, seed=seed), datasets[dataset], configuration, suites)
+            _keyed(Run(dataset=dataset, method=method, seed=seed), datasets[dataset], configuration, suites)
             for dataset, method, seed in product(datasets, configuration.methods, configuration.seeds)
         ],
     )
     return Plan(store, manifest, configuration, survey, previous)
 
 
-def _keyed(cell: GridCell, dataset: DatasetRecord, configuration: Configuration, suites: list[Suite]) -> GridCell:
+def _keyed(cell: Run, dataset: DatasetRecord, configuration: Configuration, suites: list[Suite]) -> Run:
     method = configuration.methods[cell.method]
     if dataset.modality and dataset.modality not in method.modalities:
         cell.skipped = f"{method.name} does not apply to {dataset.modality.upper()} data"
@@ -180,5 +181,5 @@ def missing_tasks(plan: Plan) -> list[Task]:
         if not embedded:
             last = need(index, "embed", cell.embed_key, last)
         if suites:
-            need(index, "score", keys.digest(suites), last).suites = suites
+            need(index, "score", digest(suites), last).suites = suites
     return list(tasks.values())

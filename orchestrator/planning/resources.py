@@ -21,7 +21,7 @@ _SMALLEST_CARD_GB = 16
 _HOURS_PER_100K_CELLS = 6
 
 
-class Wishes(BaseModel):
+class ResourceSettings(BaseModel):
     """What a user or a method's declaration states. The rest is estimated."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -49,7 +49,9 @@ def usable(gpu_share: float) -> float:
     return 0.9 * gpu_share if gpu_share < 1 else 1.0
 
 
-def estimate(dataset: DatasetRecord, work: Literal["prepare", "score"] | Input, wishes: Wishes, gpu: bool) -> Request:
+def estimate(
+    dataset: DatasetRecord, work: Literal["prepare", "score"] | Input, wishes: ResourceSettings, gpu: bool
+) -> Request:
     """`work` is a stage, or the input of a method. Sizes per cell are a little above the built-in methods' peaks."""
     cells, features = dataset.n_cells, min(dataset.n_features, dataset.recipe["n_features"])
     selected = dataset.n_entries * min(1, 3 * features / max(dataset.n_features, 1))
@@ -88,7 +90,7 @@ def after_failure(request: Request, causes: Sequence[Cause], largest_gb: float) 
     return None
 
 
-class Lessons:
+class LearnedResources:
     """What it took to get past an out-of-memory failure, by method and size of dataset. Kept between runs."""
 
     def __init__(self, files: Files) -> None:

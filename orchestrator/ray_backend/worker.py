@@ -20,18 +20,16 @@ from typing import Any
 import psutil
 import ray
 
-from scsweep import __version__
-from scsweep.cohort.dataset import DatasetError
-from scsweep.methods.contract import NotApplicable
+from scsweep.errors import DatasetError, EmbeddingError, NotApplicable, ProgramError
 from scsweep.orchestrator.planning.resources import Cause, usable
 from scsweep.tasks.embed.external.job import embed_by_program
-from scsweep.tasks.embed.external.process import ProgramError
-from scsweep.tasks.embed.stage import EmbeddingError, embed
+from scsweep.tasks.embed.stage import embed
 from scsweep.tasks.pipeline import PrepareOrder, prepare_file
 from scsweep.tasks.prepare.recipe import Scoring
-from scsweep.tasks.score.inputs import Evidence, Subject
+from scsweep.tasks.score.inputs import Evidence, ScoreInput
 from scsweep.tasks.score.registry import SUITES
 from scsweep.tasks.score.stage import score
+from scsweep.version import __version__
 
 _KEPT_OUTPUT = 4000
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "torch", "torch-geometric", "openTSNE", "leidenalg", "igraph")
@@ -110,7 +108,7 @@ def running_program(driver_code: str, *args: Any) -> Iterator[Outcomes]:
 
 def scoring(
     driver_code: str,
-    subject: Subject,
+    subject: ScoreInput,
     evidence: dict[str | None, Evidence] | None,
     batch_key: str | None,
     suites: list[str],

@@ -17,7 +17,7 @@ from .attempt import Attempt
 PATIENCE_SECONDS = 30
 
 
-class Recorder:
+class ResultWriter:
     def __init__(self, store: Store, run_id: str, tell: Callable[[str], None]) -> None:
         self._store, self._run_id, self._tell = store, run_id, tell
         self._embeddings: dict[str, Shard] = {}

@@ -12,7 +12,7 @@ from typing import Any
 import ray
 
 from scsweep.orchestrator.planning.plan import Plan, Task
-from scsweep.orchestrator.planning.resources import Lessons, Request, after_failure
+from scsweep.orchestrator.planning.resources import LearnedResources, Request, after_failure
 from scsweep.orchestrator.progress import Progress
 from scsweep.orchestrator.ray_backend.nodes import Nodes
 from scsweep.orchestrator.ray_backend.pool import Pool
@@ -20,8 +20,8 @@ from scsweep.orchestrator.ray_backend.worker import Outcomes
 from scsweep.tasks.store.manifest import DatasetRecord
 
 from .attempt import Attempt
-from .result_writer import Recorder
-from .task_inputs import Orders
+from .result_writer import ResultWriter
+from .task_inputs import TaskInputs
 
 _SMALLEST_WINDOW = 4
 _READERS_ON_A_BARE_HEAD = 2
@@ -42,9 +42,9 @@ class Scheduler:
     ) -> None:
         self._plan, self._nodes, self._limit = plan, nodes, limit
         self._progress, self._on_cell_end = progress, on_cell_end
-        self._pool, self._lessons = Pool(environment, nodes), Lessons(plan.store)
-        self._recorder = Recorder(plan.store, plan.manifest.run_id, progress.tell)
-        self._orders = Orders(plan, tasks, self._recorder)
+        self._pool, self._lessons = Pool(environment, nodes), LearnedResources(plan.store)
+        self._recorder = ResultWriter(plan.store, plan.manifest.run_id, progress.tell)
+        self._orders = TaskInputs(plan, tasks, self._recorder)
         self._queues: dict[str, list[tuple[Any, ...]]] = {lane: [] for lane in ("score", "embed", "prepare", "gpu")}
         self._arrival = itertools.count()
         self._running: dict[Any, Attempt] = {}

@@ -12,15 +12,15 @@ from scsweep.orchestrator.planning.resources import Request, usable
 from scsweep.orchestrator.ray_backend import worker
 from scsweep.tasks.embed.external.job import Allowance
 from scsweep.tasks.pipeline import PrepareOrder
-from scsweep.tasks.score.inputs import Subject, codes
+from scsweep.tasks.score.inputs import ScoreInput, codes
 from scsweep.tasks.score.registry import SUITES
 from scsweep.tasks.store.shards import embedding_array
 
-from .result_writer import Recorder
+from .result_writer import ResultWriter
 
 
-class Orders:
-    def __init__(self, plan: Plan, tasks: list[Task], recorder: Recorder) -> None:
+class TaskInputs:
+    def __init__(self, plan: Plan, tasks: list[Task], recorder: ResultWriter) -> None:
         self._plan, self._recorder = plan, recorder
         self._prepared: dict[str, list[ray.ObjectRef]] = {}
         """The matrices and the evidence of each dataset in flight."""
@@ -58,7 +58,7 @@ class Orders:
             return worker.running_program, *given, allowed
         reads_counts = any("counts" in SUITES[name].reads for name in task.suites)
         evidence = self._prepared[dataset.prepare_key][1] if reads_counts else None
-        subject = Subject(embedding_array(self._recorder.embedding(task.cell.embed_key).table), labels, batches)
+        subject = ScoreInput(embedding_array(self._recorder.embedding(task.cell.embed_key).table), labels, batches)
         return worker.scoring, subject, evidence, dataset.batches, list(task.suites), configuration.scoring
 
     def _prepare_order(self, task: Task) -> PrepareOrder:

@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 from mlflow.store.tracking.dbmodels import models
 
-from .records import Lineage, RunRecord
+from .records import Lineage, MlflowRecord
 from .tracker import ARTIFACTS, DATABASE, follow_move, sqlite_uri
 
 EXPERIMENT = "scsweep"
@@ -51,7 +51,7 @@ class RunStore:
             if not (token := page.token):
                 return found
 
-    def create(self, records: list[RunRecord], tags: Mapping[str, str]) -> list[str]:
+    def create(self, records: list[MlflowRecord], tags: Mapping[str, str]) -> list[str]:
         run_ids = []
         for record in records:
             own = {**tags, CELL: record.identity}
@@ -61,7 +61,7 @@ class RunStore:
             self.update(run_ids[-1], record)
         return run_ids
 
-    def update(self, run_id: str, record: RunRecord) -> None:
+    def update(self, run_id: str, record: MlflowRecord) -> None:
         self.client.log_batch(
             run_id,
             [Metric(name, value, record.end or _now(), 0) for name, value in record.metrics.items()],
@@ -109,7 +109,7 @@ class EmbeddedRunStore(RunStore):
             if own.get(SWEEP) == sweep_id
         }
 
-    def create(self, records: list[RunRecord], tags: Mapping[str, str]) -> list[str]:
+    def create(self, records: list[MlflowRecord], tags: Mapping[str, str]) -> list[str]:
         run_ids = [uuid.uuid4().hex for _ in records]
         rows: dict[Any, list[Any]] = defaultdict(list)
         with self._engine.begin() as connection:
@@ -124,7 +124,9 @@ class EmbeddedRunStore(RunStore):
                 self.update(run_id, record)
         return run_ids
 
-    def _rows(self, connection: Any, run_id: str, record: RunRecord, tags: Mapping[str, str]) -> dict[Any, list[Any]]:
+    def _rows(
+        self, connection: Any, run_id: str, record: MlflowRecord, tags: Mapping[str, str]
+    ) -> dict[Any, list[Any]]:
         end, own = record.end or _now(), {**tags, **record.tags, CELL: record.identity, "mlflow.runName": record.name}
         if not record.traceback:  # That is a file, and the run is whole only once it is there.
             own[MIRRORED] = record.state

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from scsweep import __version__
-from scsweep.tasks.store.keys import digest
-from scsweep.tasks.store.manifest import GridCell, Manifest
-from scsweep.tasks.store.status import CellResult
+from scsweep.tasks.store.manifest import Manifest, Run
+from scsweep.tasks.store.status import RunResult
+from scsweep.util.hashing import digest
+from scsweep.version import __version__
 
 # MLflow's limits.
 _KEY, _PARAMETER, _TAG = 250, 6000, 8000
@@ -26,7 +26,7 @@ class Lineage:
 
 
 @dataclass(frozen=True)
-class RunRecord:
+class MlflowRecord:
     identity: str
     state: str
     """Changes whenever the run has to be written again."""
@@ -41,12 +41,12 @@ class RunRecord:
     traceback: str | None
 
 
-def identity(manifest: Manifest, cell: GridCell) -> str:
+def identity(manifest: Manifest, cell: Run) -> str:
     """Covers every parameter, since MLflow never lets one change."""
     return digest(cell.model_dump(), _parameters(manifest, cell))
 
 
-def run_record(manifest: Manifest, result: CellResult, attempts: list[dict[str, Any]]) -> RunRecord:
+def run_record(manifest: Manifest, result: RunResult, attempts: list[dict[str, Any]]) -> MlflowRecord:
     cell, stages, made = result.cell, result.stages, result.stages.get("embed", {})
     rows = [row for rows in result.scores.values() for row in rows]
     values: dict[str, Any] = {row["metric"]: row["value"] for row in rows}
@@ -62,7 +62,7 @@ def run_record(manifest: Manifest, result: CellResult, attempts: list[dict[str, 
         **{f"skipped.{row['metric']}": row["reason"] for row in rows if row["reason"]},
         **{f"attempt.{number}": json.dumps(attempt) for number, attempt in enumerate(attempts, 1)},
     }
-    return RunRecord(
+    return MlflowRecord(
         identity(manifest, cell),
         digest(result.status, result.reason, stages, attempts),
         str(cell)[:_KEY],
@@ -77,7 +77,7 @@ def run_record(manifest: Manifest, result: CellResult, attempts: list[dict[str, 
     )
 
 
-def _parameters(manifest: Manifest, cell: GridCell) -> dict[str, Any]:
+def _parameters(manifest: Manifest, cell: Run) -> dict[str, Any]:
     dataset, method = manifest.datasets[cell.dataset], manifest.methods[cell.method]
     names: dict[str, Any] = {"dataset": cell.dataset, "method": cell.method, "seed": cell.seed}
     return {
@@ -89,7 +89,7 @@ def _parameters(manifest: Manifest, cell: GridCell) -> dict[str, Any]:
     }
 
 
-def _lineage(manifest: Manifest, cell: GridCell) -> Lineage | None:
+def _lineage(manifest: Manifest, cell: Run) -> Lineage | None:
     dataset = manifest.datasets[cell.dataset]
     if dataset.sha256 is None:
         return None

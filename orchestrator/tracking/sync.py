@@ -11,14 +11,14 @@ from pathlib import Path
 from filelock import FileLock
 from mlflow.entities import RunTag
 
-from scsweep import __version__
 from scsweep.analysis.exports import VIEWS
 from scsweep.tasks.store.manifest import Manifest
 from scsweep.tasks.store.shards import Store
-from scsweep.tasks.store.status import FailedAttempts, Status, read_cell
+from scsweep.tasks.store.status import FailedAttempts, Status, read_run
+from scsweep.version import __version__
 
 from .client import CELL, SWEEP, EmbeddedRunStore, Known, RunStore
-from .records import RunRecord, identity, run_record
+from .records import MlflowRecord, identity, run_record
 from .tracker import FINISH, URI_VARIABLE
 
 _PARENT = "parent"
@@ -50,12 +50,12 @@ class Mirror:
         self._failed.refresh()
         for start in range(0, len(indices), _CELLS_PER_WRITE):
             part = indices[start : start + _CELLS_PER_WRITE]
-            results = self._store.map(lambda index: read_cell(self._store, manifest, manifest.cells[index]), part)
+            results = self._store.map(lambda index: read_run(self._store, manifest, manifest.cells[index]), part)
             ran = [result for result in results if result.status in ("ok", "failed")]
             self._write([run_record(manifest, result, self._failed.history(manifest, result)) for result in ran])
             self._statuses.update(zip(part, (result.status for result in results), strict=True))
 
-    def _write(self, records: list[RunRecord]) -> None:
+    def _write(self, records: list[MlflowRecord]) -> None:
         new = [record for record in records if record.identity not in self._known]
         run_ids = self._runs.create(new, {SWEEP: self._manifest.sweep_id, "mlflow.parentRunId": self._parent})
         self._known |= {r.identity: Known(run_id, True, r.state) for r, run_id in zip(new, run_ids, strict=True)}

@@ -12,12 +12,13 @@ import pandas as pd
 
 from scsweep.analysis.exports import to_csv
 from scsweep.cohort.cohort_table import read_cohort
-from scsweep.cohort.dataset import Dataset, DatasetError, by_modality, check_names, public_name
-from scsweep.cohort.load import Gathered
+from scsweep.cohort.dataset import Dataset, by_modality, check_names
+from scsweep.cohort.load import LoadedDataset
 from scsweep.cohort.sources import datasets_in
-from scsweep.orchestrator.downloads import gather_showing_progress
-
-from .render.status import plain_console
+from scsweep.errors import DatasetError
+from scsweep.orchestrator.downloads import load_showing_progress
+from scsweep.util.console import plain_console
+from scsweep.util.urls import public_name
 
 _SPENT = {"files": None, "orientation": None, "round_counts": False, "sha256": None}
 
@@ -35,7 +36,7 @@ def fetch_sources(sources: Sequence[str], out: Path, files: str | None, *, table
     missing = [] if table_only else [dataset for dataset in wanted if not isinstance(dataset.path, Path)]
     out.mkdir(parents=True, exist_ok=True)
     problems = 0
-    for item in gather_showing_progress(missing, plain_console(stderr=True)):
+    for item in load_showing_progress(missing, plain_console(stderr=True)):
         try:
             parts, notes = _placed(item, out)
         except DatasetError as error:
@@ -64,7 +65,7 @@ def _refreshed(row: Dataset, asked: Dataset) -> Dataset:
     )
 
 
-def _placed(item: Gathered, out: Path) -> tuple[list[Dataset], list[str]]:
+def _placed(item: LoadedDataset, out: Path) -> tuple[list[Dataset], list[str]]:
     from scsweep.cohort.readers.h5ad import read_outline
 
     if item.problem:

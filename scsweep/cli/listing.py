@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from scsweep.methods.contract import Method, MethodError
+from scsweep.errors import UsageError
+from scsweep.methods.contract import Method
 from scsweep.methods.groups import BUILTIN, GROUPS
 from scsweep.methods.registry import found, installed_names, named
 from scsweep.orchestrator.config.presets import PRESETS
-from scsweep.orchestrator.planning.resources import Wishes
+from scsweep.orchestrator.planning.resources import ResourceSettings
 from scsweep.tasks.prepare.recipe import Recipe, Scoring
 from scsweep.tasks.score.registry import SUITES
+from scsweep.util.console import plain_console
 
-from .render.status import plain_console, print_table
+from .render.status import print_table
 
 Table = tuple[Sequence[str], list[Sequence[Any]]]
 
@@ -21,7 +23,7 @@ def _methods() -> Table:
     for name in installed_names():
         try:
             methods.append(named(name))
-        except MethodError as error:
+        except UsageError as error:
             plain_console(stderr=True).print(str(error))
     return _describe(methods)
 
@@ -51,7 +53,7 @@ def _settings() -> Table:
         for name, parameter in method.parameters.items():
             owners.setdefault((name, parameter.default), []).append(method.name)
     rows: list[Sequence[Any]] = [[*setting, _abridged(names)] for setting, names in owners.items()]
-    for stage, model in (("prepare", Recipe), ("score", Scoring), ("resources", Wishes)):
+    for stage, model in (("prepare", Recipe), ("score", Scoring), ("resources", ResourceSettings)):
         rows += [[name, field.default, f"{stage}: {field.description}"] for name, field in model.model_fields.items()]
     return ["setting", "default", "of"], rows
 

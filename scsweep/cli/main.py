@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from scsweep import __version__, api
+from scsweep import api
 from scsweep.errors import StorageError, UsageError
+from scsweep.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -45,8 +46,7 @@ def _command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
         @wraps(function)
         def guarded(*args: Any, **kwargs: Any) -> None:
             try:
-                with api.usage_errors():
-                    function(*args, **kwargs)
+                function(*args, **kwargs)
             except BrokenPipeError:
                 raise
             except StorageError as error:
@@ -330,12 +330,12 @@ def interpret(
 ) -> None:
     """Find the genes and processes behind an embedding, and draw the case-study figure."""
     from scsweep.analysis.report.figures.case_study import write_case_studies
-    from scsweep.analysis.report.redaction import Published, slug
+    from scsweep.analysis.report.redaction import RedactedSweep, slug
 
     from .render.ranking import show_case
 
     results = api.load(folder)
-    public = Published(results).names
+    public = RedactedSweep(results).names
     names = [dataset] if dataset in public else _split(dataset) or [""]
     if len(names) > 2:
         raise UsageError("A figure holds one dataset or two. Name fewer.")

@@ -8,8 +8,7 @@ from scsweep.methods.registry import found
 from scsweep.orchestrator.config.presets import members
 from scsweep.orchestrator.downloads import showing_progress
 from scsweep.tasks.embed.external.weights import cached_at, fetch, missing
-
-from .render.status import plain_console
+from scsweep.util.console import plain_console
 
 
 def fetch_weights(names: Sequence[str], accepts: Callable[[], bool]) -> bool:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from scsweep.cohort.dataset import DatasetError
+from scsweep.errors import DatasetError
 
 MAX_DEPTH = 3
 MAX_MEMBERS = 100_000

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from scsweep.cohort.dataset import DatasetError
+from scsweep.errors import DatasetError
 
 _SEPARATORS = "\t,;| "
 _SAMPLED_LINES = 40

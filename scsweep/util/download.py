@@ -1,6 +1,5 @@
 """Downloads that are cached, resumed, checksummed and retried politely."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -15,10 +14,12 @@ import requests
 import urllib3
 from filelock import FileLock
 
-from scsweep import __version__
-from scsweep.cohort.dataset import DatasetError, public_name
+from scsweep.errors import DatasetError
+from scsweep.version import __version__
 
+from . import hashing
 from .cache import cache_folder
+from .urls import public_name
 
 MIRROR = "SCSWEEP_MIRROR"
 ATTEMPTS = 6
@@ -36,11 +37,6 @@ _turns_lock = threading.Lock()
 
 def file_name(url: str) -> str:
     return PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".") or "download"
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Refused(DatasetError):
@@ -93,16 +89,16 @@ def read_text(url: str) -> str:
 
 def download(url: str, sha256: str | None, on_progress: OnProgress) -> Path:
     """The cached copy, checked against `sha256` or else against the checksum that it had on arrival."""
-    folder = cache_folder() / "downloads" / hashlib.sha256(url.encode()).hexdigest()[:24]
+    folder = cache_folder() / "downloads" / hashing.sha256(url)[:24]
     target, partial, checksum = folder / file_name(url), folder / ".partial", folder / ".sha256"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         expected = sha256.lower() if sha256 else checksum.read_text() if checksum.exists() else None
-        if target.exists() and file_sha256(target) == expected:
+        if target.exists() and hashing.file_sha256(target) == expected:
             return target
         partial.touch()
         _retried(url, lambda: _continue(url, partial, on_progress), lambda: partial.stat().st_size)
-        found = file_sha256(partial)
+        found = hashing.file_sha256(partial)
         if sha256 and found != expected:
             partial.unlink()
             raise DatasetError(f"{public_name(url)} has the SHA-256 {found}, not {sha256}: it has changed.")

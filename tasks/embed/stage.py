@@ -8,17 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from scsweep.errors import UsageError
+from scsweep.errors import EmbeddingError
 from scsweep.methods.contract import Data
 from scsweep.methods.shipping.bundle import PackedMethod
 from scsweep.util.threads import pinned
 
 if TYPE_CHECKING:
     from scsweep.tasks.prepare.stage import Prepared
-
-
-class EmbeddingError(UsageError):
-    """An array is not a usable embedding."""
 
 
 class Embedded(NamedTuple):

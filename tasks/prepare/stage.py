@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from scsweep.cohort.counts import Counts
-from scsweep.cohort.dataset import DatasetError
+from scsweep.errors import DatasetError
 from scsweep.methods.contract import Data, Input
 
 from .components import components

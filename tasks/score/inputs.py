@@ -53,7 +53,7 @@ class Evidence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Subject:
+class ScoreInput:
     embedding: np.ndarray
     labels: np.ndarray | None = None
     batches: np.ndarray | None = None

@@ -21,7 +21,7 @@ def _sort_keys(distances: np.ndarray) -> tuple[np.ndarray, int]:
     return keys, bits
 
 
-class Geometry:
+class Pairwise:
     """Distances and their ranks. Memory is quadratic in cells, so this is for samples only."""
 
     def __init__(self, points: np.ndarray) -> None:

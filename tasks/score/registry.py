@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal
 
-from scsweep.errors import UsageError
-from scsweep.methods.contract import unknown
+from scsweep.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from scsweep.tasks.prepare.recipe import Scoring
 
-    from .inputs import Scored, Subject
+    from .inputs import Scored, ScoreInput
 
 FAMILY_WEIGHTS = {"clustering": 0.325, "silhouette": 0.10, "neighbourhood": 0.325, "batch": 0.25}
 
@@ -53,9 +52,9 @@ class Suite:
     """Whether it stores clusters or maps."""
     by_default: bool = True
 
-    def compute(self, subject: Subject, settings: Scoring) -> Scored:
+    def compute(self, inputs: ScoreInput, settings: Scoring) -> Scored:
         module, _, name = self.function.partition(".")
-        return getattr(import_module(f".suites.{module}.metrics", __package__), name)(subject, settings)
+        return getattr(import_module(f".suites.{module}.metrics", __package__), name)(inputs, settings)
 
 
 def _projection(prefix: str, name: str) -> tuple[Metric, ...]:

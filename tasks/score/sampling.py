@@ -6,9 +6,9 @@ import numpy as np
 
 from scsweep.tasks.prepare.recipe import Scoring
 
-from .inputs import Subject
+from .inputs import ScoreInput
 from .neighbours import Neighbours, nearest
-from .pairwise import Geometry
+from .pairwise import Pairwise
 from .registry import Undefined
 
 MIN_CELLS = 10
@@ -38,21 +38,21 @@ def stratified_rows(rows: np.ndarray, strata: list[np.ndarray], settings: Scorin
     return np.sort(rows[order[np.arange(most) * len(rows) // most]])
 
 
-def scored_sample(embedding: np.ndarray, settings: Scoring) -> tuple[np.ndarray, Geometry] | Undefined:
+def scored_sample(embedding: np.ndarray, settings: Scoring) -> tuple[np.ndarray, Pairwise] | Undefined:
     """The rows that the quadratic metrics read, and all their distances."""
     rows = uniform_rows(len(embedding), settings.max_cells, settings)
     points = _points(embedding, rows)
-    return points if isinstance(points, Undefined) else (rows, Geometry(points))
+    return points if isinstance(points, Undefined) else (rows, Pairwise(points))
 
 
-def searched(subject: Subject, rows: np.ndarray) -> Sample | Undefined:
+def searched(inputs: ScoreInput, rows: np.ndarray) -> Sample | Undefined:
     """Those cells and their neighbours among themselves. Suites that score the same cells search once."""
-    if (key := rows.tobytes()) not in subject.searches:
-        points = _points(subject.embedding, rows)
-        subject.searches[key] = (
+    if (key := rows.tobytes()) not in inputs.searches:
+        points = _points(inputs.embedding, rows)
+        inputs.searches[key] = (
             points if isinstance(points, Undefined) else Sample(points, nearest(points, WIDEST_SEARCH))
         )
-    return subject.searches[key]
+    return inputs.searches[key]
 
 
 def _points(embedding: np.ndarray, rows: np.ndarray) -> np.ndarray | Undefined:

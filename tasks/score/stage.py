@@ -8,7 +8,7 @@ import pyarrow as pa
 from scsweep.tasks.prepare.recipe import Scoring
 from scsweep.util.threads import pinned
 
-from .inputs import Subject
+from .inputs import ScoreInput
 from .registry import Suite, Undefined
 
 _SCORES = pa.schema({"metric": pa.string(), "value": pa.float64(), "status": pa.string(), "reason": pa.string()})
@@ -21,9 +21,9 @@ class Scores(NamedTuple):
     notes: dict[str, float]
 
 
-def score(subject: Subject, suite: Suite, settings: Scoring) -> Scores:
+def score(inputs: ScoreInput, suite: Suite, settings: Scoring) -> Scores:
     with pinned():
-        scored = suite.compute(subject, settings)
+        scored = suite.compute(inputs, settings)
     rows: list[dict[str, str | float]] = []
     for metric in suite.metrics:
         value = scored.values[metric.name]

@@ -1,6 +1,5 @@
 """The files of a sweep, in a folder or an object store."""
 
-import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterable
@@ -15,6 +14,7 @@ from pyarrow import fs
 
 from scsweep.errors import StorageError, UsageError
 from scsweep.util.cache import cache_folder
+from scsweep.util.hashing import sha256
 
 _PARTIAL = ".partial"
 _REQUESTS_AT_ONCE = 32
@@ -31,7 +31,7 @@ class Files:
         if self.is_remote:
             self.root = str(root)
             self._fs, self._base = _object_store(self.root)
-            place = hashlib.sha256(self._base.encode()).hexdigest()[:12]
+            place = sha256(self._base)[:12]
             self.local = cache_folder() / "sweeps" / place / Path(self._base).name
         else:
             self.root = self.local = Path(root).expanduser().absolute()

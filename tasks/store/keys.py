@@ -1,19 +1,12 @@
 """Chained content keys. No path, host, dataset name or list order enters one."""
 
-import hashlib
-import json
-from typing import Any
-
 from scsweep.methods.shipping.bundle import PackedMethod
 from scsweep.tasks.prepare.recipe import Recipe, Scoring
 from scsweep.tasks.score.registry import Suite
+from scsweep.util.hashing import digest
 
 # Raise this whenever anything that a method is given could change for the same file and recipe.
 PREPARE_VERSION = 2
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def prepare_key(sha256: str, modality: str, layer: str | None, recipe: Recipe) -> str:

@@ -63,7 +63,7 @@ class MethodRecord(BaseModel):
     sees_held_out: bool = False
 
 
-class GridCell(BaseModel):
+class Run(BaseModel):
     dataset: str
     method: str
     seed: int
@@ -89,7 +89,7 @@ class Manifest(BaseModel):
     suites: dict[str, dict[str, str | None]]
     """Suite → metric → which direction is better."""
     scoring: dict[str, Any]
-    cells: list[GridCell]
+    cells: list[Run]
 
     def save(self, store: Store) -> None:
         store.put(MANIFEST, self.model_dump_json(indent=1).encode())

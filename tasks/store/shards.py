@@ -1,6 +1,5 @@
 """Shards: Arrow IPC files named by content key, written atomically and checked on reading."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from scsweep.errors import UsageError
+from scsweep.util.hashing import sha256
 
 from .files import Files
 
@@ -83,7 +83,7 @@ def shard_name(kind: Kind, key: str) -> str:
 
 
 def _checksum(content: bytes) -> bytes:
-    return _MARK + hashlib.sha256(content).hexdigest().encode()
+    return _MARK + sha256(content).encode()
 
 
 def embedding_table(embedding: np.ndarray) -> pa.Table:

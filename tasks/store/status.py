@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from .manifest import GridCell, Manifest
+from .manifest import Manifest, Run
 from .shards import Store, shard_name
 
 Status = Literal["ok", "failed", "skipped", "pending"]
@@ -14,8 +14,8 @@ ATTEMPT_FIELDS = ("stage", "attempt", "cause", "threads", "memory_gb", "gpu_shar
 
 
 @dataclass(frozen=True)
-class CellResult:
-    cell: GridCell
+class RunResult:
+    cell: Run
     status: Status
     reason: str | None = None
     traceback: str | None = None
@@ -64,7 +64,7 @@ class FailedAttempts:
                 reason = shard.table["reason"][0].as_py()
                 self._by_key.setdefault(key, []).append(shard.info | {"run": run_id, "reason": reason})
 
-    def history(self, manifest: Manifest, result: CellResult) -> list[dict[str, Any]]:
+    def history(self, manifest: Manifest, result: RunResult) -> list[dict[str, Any]]:
         """A cell's attempts in order, of the stages that have ever failed."""
         cell = result.cell
         keys = (manifest.datasets[cell.dataset].prepare_key, cell.embed_key, *cell.score_keys.values())
@@ -78,12 +78,12 @@ class FailedAttempts:
         return [{name: info.get(name) for name in ATTEMPT_FIELDS} for info in attempts] if stages else []
 
 
-def read_cell(store: Store, manifest: Manifest, cell: GridCell) -> CellResult:
+def read_run(store: Store, manifest: Manifest, cell: Run) -> RunResult:
     dataset = manifest.datasets[cell.dataset]
     if cell.skipped:
-        return CellResult(cell, "skipped", cell.skipped)
+        return RunResult(cell, "skipped", cell.skipped)
     if dataset.problem:
-        return CellResult(cell, "failed", dataset.problem)
+        return RunResult(cell, "failed", dataset.problem)
 
     scores = {}
     stages: dict[str, dict[str, Any]] = {}
@@ -94,12 +94,12 @@ def read_cell(store: Store, manifest: Manifest, cell: GridCell) -> CellResult:
             stages |= {"embed": shard.info["embed"], suite: shard.info["score"]}
     needed = (shard_name("embeddings", cell.embed_key), shard_name("cells", dataset.cells_key))
     if len(scores) == len(cell.score_keys) and all(map(store.has, needed)):
-        return CellResult(cell, "ok", scores=scores, stages=stages)
+        return RunResult(cell, "ok", scores=scores, stages=stages)
 
     if skip := store.read("skips", cell.embed_key):
-        return CellResult(cell, "skipped", skip.table["reason"][0].as_py())
+        return RunResult(cell, "skipped", skip.table["reason"][0].as_py())
     for key in (cell.embed_key, *cell.score_keys.values(), dataset.prepare_key):
         if failure := store.read("failures", f"{key}-{manifest.run_id}-final"):
             (row,) = failure.table.to_pylist()
-            return CellResult(cell, "failed", row["reason"], row["traceback"] or None, scores, stages)
-    return CellResult(cell, "pending", scores=scores, stages=stages)
+            return RunResult(cell, "failed", row["reason"], row["traceback"] or None, scores, stages)
+    return RunResult(cell, "pending", scores=scores, stages=stages)

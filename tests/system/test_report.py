@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import scsweep
-from scsweep.analysis.report.redaction import Published
+from scsweep.analysis.report.redaction import RedactedSweep
 from tests.helpers import cli
 
 SCRIPT, FORMULA, SECRET = "<script>alert(1)</script>", "=1+1", "GSM999_embargoed_trial"
@@ -202,7 +202,7 @@ def test_every_figure_is_there_in_both_formats(report):
     ],
 )
 def test_local_paths_lose_their_folders(results, text, shown):
-    assert Published(results).text(text) == shown
+    assert RedactedSweep(results).text(text) == shown
 
 
 def test_a_sweep_with_nothing_finished_and_one_of_the_first_format(results, tmp_path):

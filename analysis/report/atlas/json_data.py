@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scsweep import __version__
-from scsweep.analysis.report.redaction import UNSTATED, Published, slug
+from scsweep.analysis.report.redaction import UNSTATED, RedactedSweep, slug
 from scsweep.analysis.stats.ranks import EVERYWHERE
 from scsweep.tasks.score.registry import METRICS
+from scsweep.version import __version__
 
 DOWNLOADS = ("ranks.csv", "paired.csv", "controls.csv", "scores.csv", "datasets.csv")
 
@@ -31,7 +31,7 @@ def links(dataset: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def catalogue(sweep: Published, name: str) -> dict[str, Any]:
+def catalogue(sweep: RedactedSweep, name: str) -> dict[str, Any]:
     datasets, methods = records(sweep.datasets.drop(columns="unit").reset_index()), records(sweep.methods.reset_index())
     return {
         "name": name,
@@ -74,8 +74,8 @@ def dataset_markup(dataset: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def ranks_and_scores(sweep: Published) -> pd.DataFrame:
-    """`Published.scores`, after each dataset's ranks among the methods that apply everywhere."""
+def ranks_and_scores(sweep: RedactedSweep) -> pd.DataFrame:
+    """`RedactedSweep.scores`, after each dataset's ranks among the methods that apply everywhere."""
     ranks = sweep.dataset_ranks[sweep.dataset_ranks["scope"].eq(EVERYWHERE)]
     if ranks.empty:
         return sweep.scores
@@ -83,7 +83,7 @@ def ranks_and_scores(sweep: Published) -> pd.DataFrame:
     return ranks.iloc[:, ::-1].join(sweep.scores, how="outer")
 
 
-def explorer_script(sweep: Published, values: pd.DataFrame) -> str:
+def explorer_script(sweep: RedactedSweep, values: pd.DataFrame) -> str:
     """A script and not JSON, since a page opened from a file may fetch nothing."""
     datasets, methods = sweep.datasets, sweep.methods
     positions = [

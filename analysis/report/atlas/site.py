@@ -10,18 +10,17 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from scsweep import __version__
 from scsweep.analysis.exports import to_csv
 from scsweep.analysis.formatting import number, p_value, rank
 from scsweep.analysis.report.figures.gallery import BASIS_NAMES, write_figures
 from scsweep.analysis.report.figures.overview import submission_years
 from scsweep.analysis.report.figures.ranking import HEADLINES
-from scsweep.analysis.report.redaction import Published, slug
+from scsweep.analysis.report.redaction import RedactedSweep, slug
 from scsweep.analysis.results import Results
 from scsweep.analysis.stats.ranks import EVERYWHERE
-from scsweep.errors import UsageError
-from scsweep.methods.contract import unknown
+from scsweep.errors import UsageError, unknown
 from scsweep.tasks.score.registry import FAMILY_WEIGHTS, SUITES
+from scsweep.version import __version__
 
 from .json_data import (
     DOWNLOADS,
@@ -44,7 +43,7 @@ def write_report(results: Results, folder: Path, maps: Sequence[str]) -> Path:
     """Built aside and swapped in, so that no page of an earlier report, with a name now restricted, stays."""
     if folder.exists() and any(folder.iterdir()) and '"generator": "scsweep' not in _read(folder / _MARK):
         raise UsageError(f"{folder} holds something other than a report. Move it away, or choose another --out.")
-    sweep, partial = Published(results), folder.with_name(f".{folder.name}.partial")
+    sweep, partial = RedactedSweep(results), folder.with_name(f".{folder.name}.partial")
     for name in set(maps) - sweep.names.keys():
         raise UsageError(unknown("dataset", name, sweep.names))
     shutil.rmtree(partial, ignore_errors=True)
@@ -67,7 +66,7 @@ def _remove_last_report(folder: Path) -> None:
 
 
 class _Site:
-    def __init__(self, sweep: Published, folder: Path) -> None:
+    def __init__(self, sweep: RedactedSweep, folder: Path) -> None:
         self._sweep, self._folder = sweep, folder
         self._content = catalogue(sweep, sweep.text(Path(str(sweep.results.path).partition("?")[0]).name))
         self._values = ranks_and_scores(sweep)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from scsweep.analysis.report.redaction import Published, slug
+from scsweep.analysis.report.redaction import RedactedSweep, slug
 from scsweep.analysis.stats.ranks import EVERYWHERE
 from scsweep.methods.contract import MODALITIES
 from scsweep.tasks.score.registry import SUITES
@@ -25,7 +25,7 @@ class Saved(NamedTuple):
     caption: str
 
 
-def write_figures(sweep: Published, folder: Path, mapped: Sequence[str]) -> list[Saved]:
+def write_figures(sweep: RedactedSweep, folder: Path, mapped: Sequence[str]) -> list[Saved]:
     saved = []
     with styled():
         for name, title, caption, figure in _figures(sweep, mapped):
@@ -35,7 +35,7 @@ def write_figures(sweep: Published, folder: Path, mapped: Sequence[str]) -> list
     return saved
 
 
-def _figures(sweep: Published, mapped: Sequence[str]) -> Iterator[_Drawn]:
+def _figures(sweep: RedactedSweep, mapped: Sequence[str]) -> Iterator[_Drawn]:
     yield (
         "cohort",
         "The cohort",
@@ -54,7 +54,7 @@ def _figures(sweep: Published, mapped: Sequence[str]) -> Iterator[_Drawn]:
         )
 
 
-def _of_modality(sweep: Published, modality: str) -> Iterator[_Drawn]:
+def _of_modality(sweep: RedactedSweep, modality: str) -> Iterator[_Drawn]:
     groups = sweep.ranks[sweep.ranks["modality"].eq(modality)].groupby(["basis", "scope"], sort=False)
     tables = [table for _, table in groups if table["mean_rank"].notna().any()]
     for table in tables:
@@ -87,7 +87,7 @@ def _of_modality(sweep: Published, modality: str) -> Iterator[_Drawn]:
         yield name, title[0].lower() + title[1:], grids.CAPTION + _DAGGER, figure
 
 
-def _largest_with_maps(sweep: Published) -> list[str]:
+def _largest_with_maps(sweep: RedactedSweep) -> list[str]:
     """One of each modality, with labels if any has them."""
     if "asw" not in sweep.scores:
         return []

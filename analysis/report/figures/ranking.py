@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from scsweep.analysis.report.redaction import Published
+from scsweep.analysis.report.redaction import RedactedSweep
 from scsweep.tasks.score.registry import METRICS, PROBES
 
 from .style import BLUE, GREY, ORANGE, ROW_INCHES, heading, inner_ticks, name_rows, panel_rows, short
@@ -38,7 +38,7 @@ def ranking(table: pd.DataFrame, title: str) -> Figure:
     return figure
 
 
-def forest(sweep: Published, modality: str) -> Figure | None:
+def forest(sweep: RedactedSweep, modality: str) -> Figure | None:
     tests = sweep.paired[sweep.paired["modality"].eq(modality) & sweep.paired["n_datasets"].gt(0)]
     metrics = [metric for metric in HEADLINES if metric in set(tests["metric"])]
     if not metrics:
@@ -66,7 +66,7 @@ def forest(sweep: Published, modality: str) -> Figure | None:
     return figure
 
 
-def score_table(sweep: Published, modality: str, metrics: list[str], title: str) -> Figure | None:
+def score_table(sweep: RedactedSweep, modality: str, metrics: list[str], title: str) -> Figure | None:
     means = (
         sweep.means(modality, sweep.scores).reindex(sweep.order(modality), columns=metrics).dropna(axis=1, how="all")
     )
@@ -97,7 +97,7 @@ def score_table(sweep: Published, modality: str, metrics: list[str], title: str)
     return figure
 
 
-def probes(sweep: Published, table: pd.DataFrame) -> Figure | None:
+def probes(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
     ranked, modality = table[table["role"].eq("ranked")].set_index("method"), table["modality"].iloc[0]
     means = sweep.means(modality, sweep.scores).reindex(ranked.index, columns=[probe.name for probe in PROBES])
     if not (names := list(means.dropna(axis=1, how="all"))):
@@ -119,7 +119,7 @@ def probes(sweep: Published, table: pd.DataFrame) -> Figure | None:
     return figure
 
 
-def run_time(sweep: Published, table: pd.DataFrame) -> Figure | None:
+def run_time(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
     modality, table = table["modality"].iloc[0], table[table["role"].eq("ranked")]
     cells = sweep.cells[sweep.cells["dataset"].isin(sweep.counted(modality))]
     table = table.assign(

@@ -8,8 +8,9 @@ import pandas as pd
 from scsweep.analysis.formatting import number, p_value, rank
 from scsweep.analysis.results import Results
 from scsweep.analysis.stats.ranks import EVERYWHERE, NOT_RANKED
+from scsweep.util.console import plain_console
 
-from .status import PAPER_HEADLINES, plain_console, print_table
+from .status import PAPER_HEADLINES, print_table
 
 if TYPE_CHECKING:
     from scsweep.analysis.interpretation.case import CaseStudy

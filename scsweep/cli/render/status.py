@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from scsweep.analysis.formatting import number
+from scsweep.util.console import plain_console
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
 
 PAPER_HEADLINES = ("asw", "umap_overall", "tsne_overall", "intrinsic_overall")
 _SHOWN_ATTEMPTS = 12
-
-
-def plain_console(**options: Any) -> Console:
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **options)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], text: Sequence[int] = (0,)) -> None:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from scsweep.errors import ProgramError
 from scsweep.methods.program import Environment
-from scsweep.tasks.store.keys import digest
 from scsweep.util.cache import cache_folder
+from scsweep.util.hashing import digest
 
-from .process import ProgramError, run_logged
+from .process import run_logged
 
 BUILD_SECONDS = 3600
 NO_CONDA = "conda-forge packages need micromamba, mamba or conda on the PATH: see https://mamba.readthedocs.io."

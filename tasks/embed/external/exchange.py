@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import io, sparse
 
+from scsweep.errors import EmbeddingError
 from scsweep.methods.program import Format
-from scsweep.tasks.embed.stage import EmbeddingError
 
 _FIRST_ROW = re.compile(r' *"?cell\d+"?(?: *([,;\t])| )(.*)')
 

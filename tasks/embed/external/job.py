@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scsweep.methods.contract import NotApplicable
+from scsweep.errors import EmbeddingError, NotApplicable, ProgramError
 from scsweep.methods.shipping.bundle import PackedMethod
-from scsweep.tasks.embed.stage import Embedded, EmbeddingError, varying_embedding
+from scsweep.tasks.embed.stage import Embedded, varying_embedding
 from scsweep.util.cache import cache_folder
 
 from .environments import build, variables_in
 from .exchange import read_embedding, read_notes, write_counts
-from .process import ProgramError, if_worker_dies, log_tail, run_logged
+from .process import if_worker_dies, log_tail, run_logged
 from .program_bundle import PackedProgram
 
 if TYPE_CHECKING:

@@ -11,15 +11,9 @@ from pathlib import Path
 
 import psutil
 
+from scsweep.errors import ProgramError
+
 _KEPT_LOG_BYTES = 2**16
-
-
-class ProgramError(Exception):
-    """Its text is the cell's reason."""
-
-    def __init__(self, reason: str, log: str = "", *, overdue: bool = False, killed: bool = False) -> None:
-        super().__init__(reason)
-        self.log, self.overdue, self.killed = log, overdue, killed
 
 
 @contextmanager

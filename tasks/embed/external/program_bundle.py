@@ -7,14 +7,15 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from scsweep.errors import UsageError
 from scsweep.methods import external
-from scsweep.methods.contract import Method, MethodError
+from scsweep.methods.contract import Method
 from scsweep.methods.program import Program, Published
 from scsweep.methods.shipping.bundle import PackedMethod, describe
-from scsweep.tasks.store.keys import digest
+from scsweep.util.hashing import cached_file_sha256, digest
 
 from .environments import NO_CONDA, conda_tool, environment_digest, is_built
-from .weights import Asset, remembered_sha256
+from .weights import Asset
 
 # Raise this whenever the files that a program is given could change for the same data.
 CONTRACT_VERSION = 1
@@ -38,7 +39,7 @@ def pack_program(method: Method, settings: Mapping[str, Any], locate: Callable[[
     declared = method.function
     assert isinstance(declared, Program)
     if declared.environment.conda and not (conda_tool() or is_built(declared.environment)):
-        raise MethodError(f"The method '{method.name}' cannot be set up: {NO_CONDA}")
+        raise UsageError(f"The method '{method.name}' cannot be set up: {NO_CONDA}")
     assets = {
         name: Asset.find(method.name, name, published, locate(settings[name]).absolute() if settings[name] else None)
         for name, published in declared.assets.items()
@@ -52,10 +53,10 @@ def pack_program(method: Method, settings: Mapping[str, Any], locate: Callable[[
     try:
         values = to_jsonable_python(dict(settings))
     except PydanticSerializationError as error:
-        raise MethodError(f"Method '{method.name}': its settings must be JSON values. {error}") from None
+        raise UsageError(f"Method '{method.name}': its settings must be JSON values. {error}") from None
     shown = values | {name: f"sha256:{asset.sha256}" for name, asset in assets.items()}
     shown |= {"environment": environment_digest(declared.environment)} if declared.environment else {}
-    contents = {name: remembered_sha256(path) for name, path in {**declared.files, _HELPER.name: _HELPER}.items()}
+    contents = {name: cached_file_sha256(path) for name, path in {**declared.files, _HELPER.name: _HELPER}.items()}
     identity = [
         [contents.pop(word, word) for word in declared.command],
         *(contents, shown, declared.format, declared.needs_batches, method.version, CONTRACT_VERSION),

@@ -1,7 +1,5 @@
 """Weights and unpackaged code: fetched on request or named as a folder, and known by their checksum."""
 
-import hashlib
-import json
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -10,14 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from scsweep.cohort.dataset import DatasetError
-from scsweep.errors import UsageError
+from scsweep.errors import DatasetError, ProgramError, UsageError
 from scsweep.methods.program import Published
 from scsweep.util.archives import Unpacker
-from scsweep.util.cache import cache_folder, file_stamp
-from scsweep.util.download import OnProgress, download, file_sha256
-
-from .process import ProgramError
+from scsweep.util.cache import cache_folder
+from scsweep.util.download import OnProgress, download
+from scsweep.util.hashing import cached_file_sha256, json_sha256
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Asset:
 
 
 def cached_at(published: Published) -> Path:
-    return cache_folder() / "weights" / _digest(dict(published.urls))[:16]
+    return cache_folder() / "weights" / json_sha256(dict(published.urls))[:16]
 
 
 def missing(folder: Path, published: Published) -> list[str]:
@@ -117,20 +113,4 @@ def _contents(folder: Path, names: Sequence[str]) -> dict[str, Path]:
 
 
 def _checksum(files: dict[str, Path]) -> str:
-    return _digest({name: remembered_sha256(path) for name, path in files.items()})
-
-
-def remembered_sha256(path: Path) -> str:
-    """Gigabytes are read once, and not again for each grid cell."""
-    stamp = file_stamp(path)
-    if stamp[0] < 2**22:
-        return file_sha256(path)
-    memo = cache_folder() / "checksums" / _digest([str(path.resolve()), stamp])
-    if not memo.exists() or len(found := memo.read_text()) != 64:
-        memo.parent.mkdir(parents=True, exist_ok=True)
-        memo.write_text(found := file_sha256(path))
-    return found
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return json_sha256({name: cached_file_sha256(path) for name, path in files.items()})

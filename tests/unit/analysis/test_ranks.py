@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 
 from scsweep.analysis.stats.comparison import compare, control_table
 from scsweep.analysis.stats.ranks import rank_tables
-from scsweep.analysis.stats.scores import Scoreboard
+from scsweep.analysis.stats.scores import ScoreTable
 from scsweep.tasks.score.registry import METRICS
 
 FAMILIES = {
@@ -31,10 +31,10 @@ def board(values, statuses=None, units=None, metrics=METRICS, methods=("pca", "a
     cells = [
         {"dataset": d, "method": m, "status": (statuses or {}).get((d, m), "ok")} for d in datasets for m in methods
     ]
-    return Scoreboard(
+    return ScoreTable(
         "rna",
         frame,
-        Scoreboard.statuses(pd.DataFrame(cells), methods),
+        ScoreTable.statuses(pd.DataFrame(cells), methods),
         pd.Series(units or {name: index for index, name in enumerate(datasets)}),
         {name: METRICS[name].better for name in metrics},
         **marks,

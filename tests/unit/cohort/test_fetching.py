@@ -10,10 +10,10 @@ import pytest
 import scsweep
 from scsweep.cli.fetching import fetch_sources
 from scsweep.cohort.cohort_table import read_cohort
-from scsweep.cohort.dataset import DatasetError
 from scsweep.cohort.examples import simulate
 from scsweep.cohort.remote import collections
 from scsweep.cohort.remote.collections import named_cohort
+from scsweep.errors import DatasetError
 from scsweep.util import download
 from tests.archive import CONTENT, URL
 from tests.helpers import cli, read_one, triplet

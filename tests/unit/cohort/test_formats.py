@@ -19,9 +19,9 @@ from scipy import sparse
 from scsweep.checking import check_sources
 from scsweep.cohort import features, load
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.dataset import DatasetError
 from scsweep.cohort.readers.count_table import read_dense
 from scsweep.cohort.readers.h5ad import read_cells
+from scsweep.errors import DatasetError
 from scsweep.util import archives
 from tests.helpers import read, read_one, tar_of, triplet, written
 

@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from scsweep.cohort.dataset import DatasetError
 from scsweep.cohort.examples import bundled_pbmc
 from scsweep.cohort.readers.h5ad import read_cells, read_counts, read_embeddings, read_outline
+from scsweep.errors import DatasetError
 
 COUNTS = np.random.default_rng(0).poisson(1, (30, 8)).astype(np.float32)
 

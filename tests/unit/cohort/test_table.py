@@ -1,7 +1,8 @@
 import pytest
 
 from scsweep.cohort.cohort_table import read_cohort
-from scsweep.cohort.dataset import CohortError, check_cohort
+from scsweep.cohort.dataset import check_cohort
+from scsweep.errors import UsageError
 
 CLEAN = "id,path,modality,study,batch_key,min_features,tissue\none,rna/a.h5ad,rna,Kang 2018,,50,blood\ntwo,b.h5ad,atac,,donor,,\n"  # noqa: E501
 
@@ -48,10 +49,10 @@ def test_other_ways_of_saving_give_the_same_cohort(tmp_path, saved):
     ],
 )
 def test_a_bad_table_names_the_cause(tmp_path, text, message):
-    with pytest.raises(CohortError, match=message):
+    with pytest.raises(UsageError, match=message):
         read(tmp_path, text)
 
 
 def test_two_datasets_with_one_name_are_refused(tmp_path, data):
-    with pytest.raises(CohortError, match="2 datasets are named 'x'"):
+    with pytest.raises(UsageError, match="2 datasets are named 'x'"):
         check_cohort(read(tmp_path, f"id,path\nx,{data}/a.h5ad\nx,{data}/b.h5ad"))

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import scsweep
+from scsweep.errors import EmbeddingError
 from scsweep.methods.shipping.bundle import pack
-from scsweep.tasks.embed.stage import EmbeddingError, embed
+from scsweep.tasks.embed.stage import embed
 
 
 def run(prepared, function, batches=None, **declaration):

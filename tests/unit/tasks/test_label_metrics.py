@@ -20,7 +20,7 @@ import scsweep
 from scsweep.cohort.readers.h5ad import read_cells, read_counts
 from scsweep.tasks.prepare.recipe import Recipe, Scoring
 from scsweep.tasks.prepare.stage import prepare
-from scsweep.tasks.score.inputs import Subject, codes
+from scsweep.tasks.score.inputs import ScoreInput, codes
 from scsweep.tasks.score.neighbours import nearest, tie_order
 from scsweep.tasks.score.registry import BATCH, BIOLOGY, SUITES
 from scsweep.tasks.score.stage import score
@@ -34,7 +34,7 @@ def scored(z, labels=None, batches=None, **settings):
 
 
 def details(z, labels, batches=None, **settings):
-    return score(Subject(z, codes(labels), codes(batches)), SUITES["labels"], Scoring(**settings))
+    return score(ScoreInput(z, codes(labels), codes(batches)), SUITES["labels"], Scoring(**settings))
 
 
 def exact(z, columns):

@@ -11,8 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 import scsweep
 from benchmarks import plain
 from scsweep.tasks.prepare.recipe import Scoring
-from scsweep.tasks.score.inputs import Subject
-from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.inputs import ScoreInput
+from scsweep.tasks.score.pairwise import Pairwise
 from scsweep.tasks.score.registry import INTRINSIC, SUITES
 from scsweep.tasks.score.stage import score
 from scsweep.tasks.score.suites.paper.intrinsic import intrinsic_metrics
@@ -23,7 +23,7 @@ NOISE = np.random.default_rng(0).normal(size=(120, 6))
 
 
 def scored(z, **settings):
-    scores, maps, _ = score(Subject(z), SUITES["paper"], Scoring(**settings))
+    scores, maps, _ = score(ScoreInput(z), SUITES["paper"], Scoring(**settings))
     return scores.to_pandas().set_index("metric"), maps.to_pandas()
 
 
@@ -49,7 +49,7 @@ def test_expected_values(shared, name):
     table = np.loadtxt(shared / f"expected/{name}.csv", delimiter=",", skiprows=1)
     z, flat = table[:, :10], table[:, 10:]
     assert intrinsic_metrics(z) == pytest.approx(expected["intrinsic"], abs=1e-6)
-    assert projection_metrics(Geometry(z), Geometry(flat)) == pytest.approx(expected["z_against_map"], abs=1e-6)
+    assert projection_metrics(Pairwise(z), Pairwise(flat)) == pytest.approx(expected["z_against_map"], abs=1e-6)
     assert_equals_the_plain_way(z)
 
 
@@ -57,7 +57,7 @@ def test_expected_values(shared, name):
 def test_projection_scores_break_ties_by_index(seed, n, levels):
     z = np.random.default_rng(seed).integers(0, levels, (n, 4)).astype(float)
     expected = plain.projection(z, z[:, :2])
-    assert projection_metrics(Geometry(z), Geometry(z[:, :2])) == pytest.approx(expected, abs=1e-9)
+    assert projection_metrics(Pairwise(z), Pairwise(z[:, :2])) == pytest.approx(expected, abs=1e-9)
 
 
 @given(st.integers(0, 10**6), st.integers(3, 20))

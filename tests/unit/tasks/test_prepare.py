@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from scsweep.cohort.dataset import DatasetError
 from scsweep.cohort.examples import simulate
 from scsweep.cohort.readers.h5ad import read_counts
+from scsweep.errors import DatasetError
 from scsweep.tasks.prepare.components import components
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import prepare

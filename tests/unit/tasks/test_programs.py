@@ -14,8 +14,7 @@ from scipy import sparse
 
 import scsweep
 from scsweep.cohort.counts import Counts
-from scsweep.cohort.dataset import DatasetError
-from scsweep.methods.contract import MethodError
+from scsweep.errors import DatasetError, EmbeddingError, ProgramError, UsageError
 from scsweep.methods.external.scsweep_job import Job
 from scsweep.methods.groups import BUILTIN
 from scsweep.methods.program import Program
@@ -23,8 +22,6 @@ from scsweep.orchestrator.config.resolve import configure
 from scsweep.orchestrator.config.sweep_file import build_sweep
 from scsweep.tasks.embed.external import weights
 from scsweep.tasks.embed.external.exchange import read_embedding, write_counts
-from scsweep.tasks.embed.external.process import ProgramError
-from scsweep.tasks.embed.stage import EmbeddingError
 from tests.helpers import cli, configured, tar_of, written
 
 FILES = {"run.sh": b"true", "more.sh": b"true", "w/model": b"1", "pins.txt": b"# Why.\n\nnumpy==2.0.0\n"}
@@ -81,7 +78,7 @@ def test_a_sweep_files_paths_start_at_its_folder(tmp_path, data):
     ],
 )
 def test_what_is_wrong_or_missing_is_reported_before_any_work(tmp_path, changes, message):
-    with pytest.raises((MethodError, scsweep.UsageError), match=message):
+    with pytest.raises((UsageError, scsweep.UsageError), match=message):
         packed(written(tmp_path, FILES), **changes)
 
 

@@ -1,10 +1,10 @@
-"""Geometry probes. They describe an embedding's shape, and have no better direction."""
+"""Pairwise probes. They describe an embedding's shape, and have no better direction."""
 
 import numpy as np
 from scipy import sparse
 
 from scsweep.tasks.prepare.recipe import Scoring
-from scsweep.tasks.score.inputs import MISSING, Reference, Scored, Subject, dense_codes, members
+from scsweep.tasks.score.inputs import MISSING, Reference, Scored, ScoreInput, dense_codes, members
 from scsweep.tasks.score.neighbours import Neighbours, nearest
 from scsweep.tasks.score.registry import PROBES, Undefined, Values, undefined
 from scsweep.tasks.score.sampling import MIN_CELLS, Sample, probe_rows, searched
@@ -12,14 +12,14 @@ from scsweep.tasks.score.sampling import MIN_CELLS, Sample, probe_rows, searched
 RNX_SIZES = (15, 30, 50)
 
 
-def probe_metrics(subject: Subject, settings: Scoring) -> Scored:
-    rows = probe_rows(len(subject.embedding), settings)
-    if isinstance(sample := searched(subject, rows), Undefined):
+def probe_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
+    rows = probe_rows(len(inputs.embedding), settings)
+    if isinstance(sample := searched(inputs, rows), Undefined):
         return Scored(undefined(PROBES, sample.reason))
     points, spread = sample.points, sample.points.std(axis=0)
     varies = spread > 1e-8 * spread.max()
     scaled = np.ascontiguousarray((points - points.mean(axis=0))[:, varies] / spread[varies])
-    labels, batches = (None if values is None else values[rows] for values in (subject.labels, subject.batches))
+    labels, batches = (None if values is None else values[rows] for values in (inputs.labels, inputs.batches))
     correlation, gram = _gram(scaled), _gram(points)
     effective = np.trace(correlation) ** 2 / (correlation**2).sum()
     values: Values = {
@@ -29,7 +29,7 @@ def probe_metrics(subject: Subject, settings: Scoring) -> Scored:
         "twonn_dimension_scaled": _twonn(nearest(scaled, 2)),
         "spectral_anisotropy": np.linalg.eigvalsh(gram)[-1] / np.trace(gram),
         **_cosines(points, labels),
-        "rnx": _rnx(sample, subject.evidence.references),
+        "rnx": _rnx(sample, inputs.evidence.references),
         **_partial_eta_squared(scaled, {"label": labels, "batch": batches}),
     }
     return Scored(values, notes={"n_scored": len(rows)})

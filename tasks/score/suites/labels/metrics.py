@@ -3,7 +3,7 @@
 import numpy as np
 
 from scsweep.tasks.prepare.recipe import Scoring
-from scsweep.tasks.score.inputs import MISSING, Scored, Subject, dense_codes
+from scsweep.tasks.score.inputs import MISSING, Scored, ScoreInput, dense_codes
 from scsweep.tasks.score.registry import BATCH, BIOLOGY, Undefined, Values, undefined
 from scsweep.tasks.score.sampling import searched, stratified_rows
 
@@ -14,16 +14,16 @@ from .lisi import cilisi, neighbour_weights, scaled_lisi
 from .mixing import bras
 
 
-def label_metrics(subject: Subject, settings: Scoring) -> Scored:
-    labels, batches = _with_two_levels(subject.labels), _with_two_levels(subject.batches)
-    no_labels = "there are no labels" if subject.labels is None else "all labelled cells have one label"
-    no_batches = "there are no batches" if subject.batches is None else "all scored cells are in one batch"
+def label_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
+    labels, batches = _with_two_levels(inputs.labels), _with_two_levels(inputs.batches)
+    no_labels = "there are no labels" if inputs.labels is None else "all labelled cells have one label"
+    no_batches = "there are no batches" if inputs.batches is None else "all scored cells are in one batch"
     values = undefined((*BIOLOGY, *BATCH), no_labels) | (undefined(BATCH, no_batches) if batches is None else {})
     if labels is None and batches is None:
         return Scored(values)
 
     rows, notes = _scored_rows(labels, batches, settings)
-    sample = searched(subject, rows)
+    sample = searched(inputs, rows)
     if isinstance(sample, Undefined):
         few = f"under 10 cells have a label of at least {settings.min_label_cells} cells, and a batch"
         return Scored(undefined((*BIOLOGY, *BATCH), few if len(rows) < 10 else sample.reason), notes=notes)

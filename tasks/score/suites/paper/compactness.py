@@ -8,11 +8,11 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score, silhouette_score
 
 from scsweep.tasks.prepare.recipe import Scoring
-from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.pairwise import Pairwise
 from scsweep.tasks.score.registry import COMPACTNESS, Undefined, Values, undefined
 
 
-def cluster(geometry: Geometry, graph: sparse.csr_matrix, settings: Scoring) -> np.ndarray:
+def cluster(geometry: Pairwise, graph: sparse.csr_matrix, settings: Scoring) -> np.ndarray:
     if settings.clustering == "kmeans":
         k = min(settings.n_clusters, len(np.unique(geometry.points, axis=0)))
         return KMeans(k, n_init=10, random_state=settings.scoring_seed).fit_predict(geometry.points)
@@ -33,7 +33,7 @@ def leiden(graph: sparse.csr_matrix, resolution: float, seed: int) -> np.ndarray
     return np.array(partition.membership)
 
 
-def compactness_metrics(geometry: Geometry, clusters: np.ndarray) -> Values:
+def compactness_metrics(geometry: Pairwise, clusters: np.ndarray) -> Values:
     _, first, members = np.unique(clusters, return_index=True, return_inverse=True)
     if not 1 < len(first) < len(clusters):
         return undefined(COMPACTNESS, f"the {len(clusters)} cells form {len(first)} cluster(s)")

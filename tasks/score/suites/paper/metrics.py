@@ -4,8 +4,8 @@ import numpy as np
 
 from scsweep.tasks.prepare.recipe import Scoring
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
-from scsweep.tasks.score.inputs import Scored, Subject
-from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.inputs import Scored, ScoreInput
+from scsweep.tasks.score.pairwise import Pairwise
 from scsweep.tasks.score.registry import SUITES, Undefined, undefined
 from scsweep.tasks.score.sampling import scored_sample
 
@@ -16,8 +16,8 @@ from .tsne_map import tsne_map
 from .umap_map import umap_map
 
 
-def paper_metrics(subject: Subject, settings: Scoring) -> Scored:
-    sample = scored_sample(subject.embedding, settings)
+def paper_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
+    sample = scored_sample(inputs.embedding, settings)
     if isinstance(sample, Undefined):
         return Scored(undefined(SUITES["paper"].metrics, sample.reason))
     rows, geometry = sample
@@ -30,6 +30,6 @@ def paper_metrics(subject: Subject, settings: Scoring) -> Scored:
         "tsne": tsne_map(geometry, settings.perplexity, settings.scoring_seed).astype(np.float32),
     }
     for name, flat in maps.items():
-        values |= {f"{name}_{key}": value for key, value in projection_metrics(geometry, Geometry(flat)).items()}
+        values |= {f"{name}_{key}": value for key, value in projection_metrics(geometry, Pairwise(flat)).items()}
         per_cell |= {f"{name}_1": flat[:, 0], f"{name}_2": flat[:, 1]}
-    return Scored(values | intrinsic_metrics(subject.embedding[rows].astype(np.float64)), per_cell)
+    return Scored(values | intrinsic_metrics(inputs.embedding[rows].astype(np.float64)), per_cell)

@@ -3,11 +3,11 @@
 import numba
 import numpy as np
 
-from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.pairwise import Pairwise
 from scsweep.tasks.score.registry import Undefined, Values
 
 
-def projection_metrics(embedding: Geometry, flat: Geometry) -> Values:
+def projection_metrics(embedding: Pairwise, flat: Pairwise) -> Values:
     n = len(embedding.points)
     sizes = np.arange(1, n - 1)
     shared = np.cumsum(_joining_counts(embedding.order, flat.order))[:-1]

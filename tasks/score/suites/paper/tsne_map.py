@@ -9,10 +9,10 @@ from openTSNE.affinity import PerplexityBasedNN
 from openTSNE.nearest_neighbors import PrecomputedNeighbors
 from scipy.sparse import csr_matrix
 
-from scsweep.tasks.score.pairwise import Geometry
+from scsweep.tasks.score.pairwise import Pairwise
 
 
-def tsne_map(geometry: Geometry, perplexity: float, seed: int) -> np.ndarray:
+def tsne_map(geometry: Pairwise, perplexity: float, seed: int) -> np.ndarray:
     n, d = geometry.points.shape
     perplexity = min(perplexity, (n - 1) / 3)
     indices, distances = geometry.neighbours(int(3 * perplexity))

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from scsweep.tasks.prepare.recipe import Scoring
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
-from scsweep.tasks.score.inputs import Scored, Subject
+from scsweep.tasks.score.inputs import Scored, ScoreInput
 from scsweep.tasks.score.registry import STABILITY, Undefined, undefined
 from scsweep.tasks.score.sampling import scored_sample
 from scsweep.tasks.score.suites.paper.compactness import leiden
@@ -15,8 +15,8 @@ from scsweep.tasks.score.suites.paper.compactness import leiden
 _REPEATS = 5
 
 
-def stability_metrics(subject: Subject, settings: Scoring) -> Scored:
-    sample = scored_sample(subject.embedding, settings)
+def stability_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
+    sample = scored_sample(inputs.embedding, settings)
     if isinstance(sample, Undefined):
         return Scored(undefined(STABILITY, sample.reason))
     rows, geometry = sample
