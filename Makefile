@@ -2,38 +2,47 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PACKAGES := orchestrator analysis tasks methods cohort
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-long test-environments lint typecheck bench
+.PHONY: install demo test test-integration test-system test-long test-environments test-unpinned lint typecheck bench
 
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "scsweep needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[cluster,dev,harmony,scvi]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[cluster,dev]'
 	touch $@
 
 demo: install
 	$(BIN)/scsweep demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not long and not environments"
+	$(PYTEST) tests/unit
+
+test-integration: install
+	$(PYTEST) tests/integration
+
+test-system: install
+	$(PYTEST) tests/system -m "not long"
 
 test-long: install
-	$(BIN)/python -m pytest -m long
+	$(BIN)/python -m pytest tests/system -m long
 
 test-environments: install
-	$(BIN)/python -m pytest -m environments
+	$(BIN)/python -m pytest tests/environments
+
+# mypy and import-linter need the layout of the wheel: one package that holds the other folders.
+IN_WHEEL_LAYOUT = tools="$(abspath $(BIN))" && tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && \
+	cp -Rp scsweep "$$tree" && cp -Rp $(PACKAGES) "$$tree/scsweep" && cd "$$tree" && export PYTHONPATH="$$tree" &&
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@$(IN_WHEEL_LAYOUT) "$$tools/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
 
-# mypy needs the layout of the wheel: one package that holds the other folders.
 typecheck: install
-	@tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && mkdir "$$tree/scsweep" && \
-	ln -s $(foreach item,$(wildcard scsweep/*.py) $(PACKAGES),"$(CURDIR)/$(item)") "$$tree/scsweep" && \
-	cd "$$tree" && "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" \
-		--cache-dir "$(CURDIR)/.mypy_cache" -p scsweep
+	@$(IN_WHEEL_LAYOUT) "$$tools/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p scsweep
 
 # DATA=FILE.h5ad times the steps and the metrics on that file, in place of simulated cells.
 bench: install

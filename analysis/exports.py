@@ -1,25 +1,25 @@
 """The files that are views of the shards: results.parquet and the statistics as CSV."""
 
-import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
 from scsweep.tasks.store.shards import Store
+from scsweep.util.spreadsheets import to_csv
 
-from .results import Results
+from .summary import SweepSummary
 
 RESULTS = "results.parquet"
 STATISTICS = {
-    "statistics/paired.csv": Results.compare,
-    "statistics/ranks.csv": Results.rank,
-    "statistics/controls.csv": Results.controls,
-    "statistics/coverage.csv": Results.coverage,
-    "statistics/stability.csv": Results.stability,
+    "statistics/paired.csv": SweepSummary.compare,
+    "statistics/ranks.csv": SweepSummary.rank,
+    "statistics/controls.csv": SweepSummary.controls,
+    "statistics/coverage.csv": SweepSummary.coverage,
+    "statistics/stability.csv": SweepSummary.stability,
 }
 VIEWS = (RESULTS, *STATISTICS)
 
 
-def write_views(results: Results) -> None:
+def write_views(results: SweepSummary) -> None:
     store, table = Store(results.path), results.table()
     # Stated, since a column with nothing in it would otherwise have no type.
     schema = pa.schema({n: pa.string() if t.kind == "O" else pa.from_numpy_dtype(t) for n, t in table.dtypes.items()})
@@ -28,10 +28,3 @@ def write_views(results: Results) -> None:
     store.put(RESULTS, sink.getvalue().to_pybytes())
     for name, statistic in STATISTICS.items():
         store.put(name, to_csv(statistic(results)).encode())
-
-
-def to_csv(table: pd.DataFrame) -> str:
-    """CSV in which text that a spreadsheet would run as a formula is marked as text."""
-    formula_starts = tuple("=+-@\t\r")
-    inert = table.map(lambda v: f"'{v}" if isinstance(v, str) and v.startswith(formula_starts) else v)
-    return inert.to_csv(index=False, lineterminator="\n")

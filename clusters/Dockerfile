@@ -7,4 +7,4 @@ COPY analysis /src/analysis
 COPY tasks /src/tasks
 COPY methods /src/methods
 COPY cohort /src/cohort
-RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[cluster,harmony,scvi]"
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[cluster]"

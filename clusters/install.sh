@@ -8,7 +8,7 @@ python3 -m pip install --quiet --upgrade --target "$HOME/.scsweep-uv" uv
 uv=$HOME/.scsweep-uv/bin/uv
 [ -d "$environment" ] || "$uv" venv --python 3.11 "$environment"
 "$uv" pip install --python "$environment" --constraint "$checkout/constraints.txt" --reinstall-package scsweep \
-  "$checkout[cluster,harmony,scvi]" "$@"
+  "$checkout[cluster]" "$@"
 
 # `ray submit` runs whichever `python` an interactive shell finds.
 line='export PATH="$HOME/scsweep-env/bin:$PATH"'

@@ -78,8 +78,6 @@ class Method:
     citation: str = ""
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Arguments that make this method what it is, and so are not settings."""
-    needs: tuple[str, str] | None = None
-    """An optional library: its module, and its name for pip."""
     resources: Resources = field(default_factory=dict)
     seconds: float = 60
     """About how long 3,000 cells take on a CPU. Slow methods start first."""

@@ -3,7 +3,7 @@
 from .builtin import classical
 from .builtin.autoencoders import ABLATIONS, CCVGAE, GENES, OTHER_ENCODERS, OTHER_GRAPHS, REGULARISED
 from .builtin.controls import CONTROLS
-from .builtin.integration import HARMONY
+from .builtin.integration import harmony
 from .builtin.scvi_models import PEAKVI, POISSONVI, SCVI, SCVI_BATCH
 from .external.cellama import CELLAMA
 from .external.cellfm import CELLFM
@@ -38,7 +38,7 @@ GROUPS = {
     "encoders": (CCVGAE, *OTHER_ENCODERS),
     "graphs": (CCVGAE, *OTHER_GRAPHS),
     "baselines": (CCVGAE, *RNA_BASELINES, *ATAC_BASELINES),
-    "integration": (HARMONY, SCVI_BATCH),
+    "integration": (harmony, SCVI_BATCH),
     "seurat": SEURAT,
     "foundation": (
         *(CELLAMA, SCGPT, SCFOUNDATION, SCVI_CENSUS, SCIMILARITY, UCE, GENEPT_W),

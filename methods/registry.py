@@ -64,11 +64,6 @@ def named(name: str) -> Method:
     return replace(_declared(loaded), name=name)
 
 
-def check_installed(declared: Method) -> None:
-    if declared.needs and importlib.util.find_spec(declared.needs[0]) is None:
-        raise UsageError(f"The method '{declared.name}' needs a library: pip install {declared.needs[1]}")
-
-
 @method(uses_batches=False, family="stored", seconds=0)
 def _stored(data: Data) -> object:
     """An embedding that the dataset's file holds already"""

@@ -21,7 +21,8 @@ def load_showing_progress(datasets: Sequence[Dataset], console: Console, *, fetc
 @contextmanager
 def showing_progress(console: Console) -> Iterator[OnProgress]:
     columns = (progress.BarColumn(20), progress.DownloadColumn(), progress.TransferSpeedColumn())
-    name_column, rows = progress.TextColumn("{task.description}", markup=False), dict[str, progress.TaskID]()
+    name_column = progress.TextColumn("{task.description}", markup=False)
+    rows: dict[str, progress.TaskID] = {}
     bars = progress.Progress(*columns, name_column, console=console, transient=True, disable=not console.is_terminal)
 
     def show(name: str, have: int, total: int | None) -> None:

@@ -1,9 +1,9 @@
-"""One run of a sweep, from the request to the stored results."""
+"""One launch of a sweep, from the request to the stored results."""
 
-import hashlib
+import logging
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -12,22 +12,26 @@ from scsweep.analysis.exports import VIEWS, write_views
 from scsweep.analysis.results import Results
 from scsweep.cohort.load import NOT_FETCHED
 from scsweep.errors import StorageError, UsageError
-from scsweep.tasks.embed.external.environments import is_built
 from scsweep.tasks.store.lock import sole_driver
 from scsweep.tasks.store.manifest import MANIFEST
 from scsweep.tasks.store.shards import Store
-from scsweep.util.hashing import file_stamp
+from scsweep.util.hashing import digest, file_stamp, sha256
 from scsweep.version import __version__
 
+from .announcement import announce
 from .config.sweep_file import Sweep
-from .planning.file_index import SURVEY
-from .planning.plan import Plan, Task, make_plan, missing_tasks
+from .execution.interface import Executor
+from .planning.file_index import FILE_INDEX
+from .planning.plan import Plan, make_plan
+from .planning.tasks import Task, missing_tasks
 from .progress import Progress
+from .ray_backend import IN_A_RAY_JOB
 from .signals import unwinding_on_signals
 from .tracking.tracker import DATABASE, Tracker
 
-_CURRENT = ".views"
-_IN_A_RAY_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+logger = logging.getLogger(__name__)
+
+_VIEWS_DIGEST = ".views"
 
 
 @dataclass(frozen=True)
@@ -36,28 +40,25 @@ class Placement:
 
     address: str | None = None
     workers: int | None = None
+    """Tasks at a time. 0 runs them in the calling process."""
     wait_for_nodes: float | None = None
 
     def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise UsageError(f"workers is {self.workers}; it must be at least 1.")
+        if self.workers is not None and self.workers < 0:
+            raise UsageError(f"workers is {self.workers}; it must be at least 0.")
         if self.wait_for_nodes is not None and self.wait_for_nodes < 0:
             raise UsageError(f"wait_for_nodes is {self.wait_for_nodes}; it must be at least 0.")
+        if self.in_process and (self.address or self.wait_for_nodes):
+            raise UsageError("With 0 workers, a sweep runs in this process. Leave out --address and --wait-for-nodes.")
+
+    @property
+    def in_process(self) -> bool:
+        return self.workers == 0
 
 
 def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True) -> Plan:
-    """Check the request, and gather its datasets into the cache. Writes nothing to the output."""
-    if not sweep.out:
-        raise UsageError("Name a folder for the results: --out DIR.")
-    store = Store(sweep.out)
-    if _IN_A_RAY_JOB in os.environ and "runtime_resources" in store.local.parts:
-        raise UsageError("Ray deletes a job's working folder. Give --out as an absolute path elsewhere, or a URI.")
-    if store.local.exists() and not store.local.is_dir():
-        raise UsageError(f"{store.root} is a file. Give a folder as --out.")
-    if not any(map(store.has, (MANIFEST, "shards"))):
-        for name in filter(store.has, (*VIEWS, DATABASE, SURVEY)):
-            raise UsageError(f"{store.root} holds no sweep, and its {name} would be overwritten. Choose another --out.")
-    plan = make_plan(sweep, store, console or Console(quiet=True), fetch=fetch)
+    """Check the request, and bring its datasets into the cache. Writes nothing to the output."""
+    plan = make_plan(sweep, _output_store(sweep), console or Console(quiet=True), fetch=fetch)
     problems = {name: dataset.problem for name, dataset in plan.manifest.datasets.items()}
     if NOT_FETCHED not in problems.values():
         _require_usable(problems)
@@ -69,16 +70,18 @@ def run_sweep(sweep: Sweep, placement: Placement, console: Console) -> Results:
     store = plan.store
     with unwinding_on_signals(), sole_driver(store) as check_lease:
         tasks = missing_tasks(plan)
-        _announce(plan, tasks, console)
+        logger.info("%d tasks to do in %s", len(tasks), store.root)
+        announce(plan, tasks, console)
         store.remove_partial_writes()
-        plan.survey.save()
-        if not tasks and not sweep.tracking_uri and store.has(MANIFEST) and store.get(_CURRENT) == _views_digest(plan):
+        plan.files.save()
+        # Only a server can say whether it is up to date.
+        if not tasks and not sweep.tracking_uri and _views_are_current(plan, sweep):
             return Results(store.root)
-        # Removed first, so that a killed run cannot leave the last grid's tables beside this grid.
-        for view in (_CURRENT, *VIEWS):
+        # Removed first, so that a killed sweep cannot leave the last grid's tables beside this grid.
+        for view in (_VIEWS_DIGEST, *VIEWS):
             store.remove(view)
         plan.manifest.save(store)
-        with Tracker(store, sweep.tracking_uri) as tracker:
+        with Tracker(store, sweep.tracking_uri) if sweep.tracking else nullcontext() as tracker:
             try:
                 if tasks:
                     _execute(plan, tasks, placement, tracker, console, check_lease)
@@ -86,79 +89,89 @@ def run_sweep(sweep: Sweep, placement: Placement, console: Console) -> Results:
                 with suppress(StorageError):
                     write_views(Results(store.root))
                 raise
-            write_views(results := Results(store.root))
-            if problem := tracker.finish():
-                console.print(
-                    f"MLflow is not up to date: {problem}\nThe results are stored; the next run catches it up."
-                )
-            elif not sweep.tracking_uri:
-                store.put(_CURRENT, _views_digest(plan))
-    _require_usable(_unprepared(plan, results))
+            results = Results(store.root)
+            write_views(results)
+            problem = tracker.finish() if tracker else None
+        if problem:
+            console.print(f"MLflow is not up to date: {problem}\nThe results are stored; run again to catch it up.")
+        elif not sweep.tracking_uri:
+            store.put(_VIEWS_DIGEST, _views_digest(plan, sweep))
+    _require_usable(_why_unprepared(plan, results))
     return results
 
 
-def _views_digest(plan: Plan) -> bytes:
+def _output_store(sweep: Sweep) -> Store:
+    if not sweep.out:
+        raise UsageError("Name a folder for the results: --out DIR.")
+    store = Store(sweep.out)
+    if IN_A_RAY_JOB in os.environ and "runtime_resources" in store.local.parts:
+        raise UsageError("Ray deletes a job's working folder. Give --out as an absolute path elsewhere, or a URI.")
+    if store.local.exists() and not store.local.is_dir():
+        raise UsageError(f"{store.root} is a file. Give a folder as --out.")
+    holds_a_sweep = store.has(MANIFEST) or store.has("shards")
+    if not holds_a_sweep and (taken := [name for name in (*VIEWS, DATABASE, FILE_INDEX) if store.has(name)]):
+        raise UsageError(f"{store.root} holds no sweep, and its {taken[0]} would be overwritten. Choose another --out.")
+    return store
+
+
+def _views_are_current(plan: Plan, sweep: Sweep) -> bool:
+    return plan.store.has(MANIFEST) and plan.store.get(_VIEWS_DIGEST) == _views_digest(plan, sweep)
+
+
+def _views_digest(plan: Plan, sweep: Sweep) -> bytes:
     """Equal to the stored one only while the tables and MLflow's database show this very grid."""
-    store, database = plan.store, plan.store.local / DATABASE
-    state = [__version__, plan.manifest.model_dump_json(exclude={"run_id"}), database.exists() and file_stamp(database)]
-    contents = [repr(state).encode(), *(store.get(view) or b"" for view in VIEWS)]
-    return hashlib.sha256(b"".join(contents)).hexdigest().encode()
+    database = plan.store.local / DATABASE
+    return digest(
+        __version__,
+        plan.manifest.model_dump_json(exclude={"launch_id"}),
+        [sha256(plan.store.get(view) or b"") for view in VIEWS],
+        sweep.tracking,
+        file_stamp(database) if database.exists() else None,
+    ).encode()
 
 
 def _execute(
     plan: Plan,
     tasks: list[Task],
     placement: Placement,
-    tracker: Tracker,
+    tracker: Tracker | None,
     console: Console,
     check_lease: Callable[[], None],
 ) -> None:
-    # Imported here, so that a finished sweep never loads Ray.
-    import ray
+    from .scheduling.scheduler import Scheduler  # A finished sweep need not import the stages.
 
-    from .ray_backend.connect import connected
-    from .ray_backend.nodes import Nodes
-    from .scheduling.scheduler import Scheduler
-
-    in_job = _IN_A_RAY_JOB in os.environ and not ray.is_initialized()
-    address, workers = placement.address or ("auto" if in_job else None), placement.workers
-    joined = bool(address) or ray.is_initialized()
-    with Progress(tasks, console) as progress, connected(address, workers) as environment:
-        nodes = Nodes(placement.wait_for_nodes, joined=joined)
-        if not nodes.cpus:
-            progress.tell(f"The cluster has no CPUs yet. Waiting up to {nodes.wait:g} s for workers.")
-        Scheduler(plan, tasks, environment, nodes, workers, progress, tracker.cell_ended).run(check_lease)
-
-
-def _announce(plan: Plan, tasks: list[Task], console: Console) -> None:
-    manifest = plan.manifest
-    to_run = len({index for task in tasks for index in task.waiting})
-    stored = sum(bool(cell.embed_key) for cell in manifest.cells) - to_run
-    skipped = sum(bool(cell.skipped) for cell in manifest.cells)
-    console.print(
-        f"{len(manifest.datasets)} dataset(s) × {len(manifest.methods)} method(s) × {len(manifest.seeds)} seed(s): "
-        f"{to_run} cells to run, {stored} stored, {skipped} not applicable"
-    )
-    for name, dataset in manifest.datasets.items():
-        if dataset.problem:
-            console.print(f"failed {name}: {dataset.problem}", style="red")
-        for note in dataset.notes:
-            console.print(f"{name}: {note}.", style="yellow")
-    for name in sorted({task.cell.method for task in tasks if task.stage == "embed"}):
-        program = plan.configuration.methods[name].program
-        if program and program.declared.environment and not is_built(program.declared.environment):
-            console.print(f"{name} first installs an environment of its own, once on each node. That can take minutes.")
-    if plan.previous and (left := set(map(str, plan.previous.cells)) - set(map(str, manifest.cells))):
-        console.print(f"{len(left)} cells of the last run are not in this grid. Name them again to get them back.")
+    plain = placement.in_process or logger.isEnabledFor(logging.DEBUG)
+    with Progress(tasks, console, plain=plain) as progress, _executor(placement) as executor:
+        scheduler = Scheduler(
+            plan,
+            tasks,
+            executor,
+            progress,
+            on_run_end=tracker.run_ended if tracker else lambda index: None,
+            max_running=1 if placement.in_process else placement.workers,
+            wait_for_nodes=placement.wait_for_nodes,
+        )
+        scheduler.run(check_lease)
 
 
-def _unprepared(plan: Plan, results: Results) -> dict[str, str | None]:
-    """For each dataset that some method applies to, why it could not be prepared, if so."""
-    cells = results.cells()
-    reasons = cells[cells["status"].ne("skipped")].groupby("dataset")["reason"].first()
-    datasets = plan.manifest.datasets
+def _executor(placement: Placement) -> AbstractContextManager[Executor]:
+    """Imported here, so that Ray is loaded only by a sweep that uses it."""
+    if placement.in_process:
+        from .execution.in_process import InProcessExecutor
+
+        return nullcontext(InProcessExecutor())
+    from .ray_backend.executor import ray_executor
+
+    return ray_executor(placement.address, placement.workers)
+
+
+def _why_unprepared(plan: Plan, results: Results) -> dict[str, str | None]:
+    """For each dataset that some method applies to, why it could not be prepared, or None if it was."""
+    runs = results.cells()
+    reasons = runs[runs["status"].ne("skipped")].groupby("dataset")["reason"].first()
     return {
-        name: None if plan.store.read("cells", datasets[name].cells_key) else reason for name, reason in reasons.items()
+        name: None if plan.store.intact("cells", plan.manifest.datasets[name].cells_key) else reason
+        for name, reason in reasons.items()
     }
 
 

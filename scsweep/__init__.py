@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .version import __version__
+from .version import __version__  # noqa: F401
 
 # A checkout keeps the sub-packages beside this folder; a wheel has them inside it.
 if not (Path(__file__).parent / "tasks").is_dir():

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scsweep.errors import UsageError
+from scsweep.errors import UsageError, require_known
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from scsweep.analysis.results import Results
-    from scsweep.orchestrator.config.sweep_file import Source
+    from scsweep.orchestrator.config.sweep_file import DataSource
 
 
 def run(
-    data: Source | Iterable[Source],
+    data: DataSource | Iterable[DataSource],
     methods: Iterable[str | Callable[..., Any] | Mapping[str, Any]] | None = None,
     *,
     out: str | Path | None = None,
@@ -29,19 +29,13 @@ def run(
     grid: Mapping[str, Sequence[Any]] | None = None,
     suites: Iterable[str] | None = None,
     controls: bool | None = None,
-    label_key: str | None = None,
-    batch_key: str | None = None,
-    modality: str | None = None,
-    cell_table: str | Path | None = None,
-    layer: str | None = None,
-    files: str | None = None,
-    orientation: str | None = None,
-    round_counts: bool | None = None,
+    tracking: bool | None = None,
     tracking_uri: str | None = None,
     address: str | None = None,
     workers: int | None = None,
     wait_for_nodes: float | None = None,
     progress: bool = True,
+    **reading: Any,
 ) -> Results:
     """Run a grid of datasets × methods × seeds, doing only what `out` does not hold yet.
 
@@ -64,66 +58,58 @@ def run(
     grid
         Lists of values, addressed like `settings`. Each combination runs as a method of its own.
     suites
-        Suites of metrics; ``labels``, ``held_out``, ``paper`` and ``geometry`` by default.
+        Suites of metrics; all but ``stability`` by default.
     controls
-        False leaves out the four controls.
-    label_key, batch_key
-        Cell columns, for every dataset. ``cell_type`` and ``batch`` by default; ``""`` means none.
-    modality
-        ``"rna"`` or ``"atac"``, for every dataset. Read from the feature names by default.
-    cell_table, layer, files, orientation, round_counts
-        Those columns of a cohort table, for every dataset.
+        False leaves out the controls.
+    tracking
+        False writes nothing to MLflow.
     tracking_uri
         An MLflow server or database, in place of the one in `out`.
     address
         A Ray cluster to join, in place of a private local Ray.
     workers
-        Tasks at a time; one per CPU by default. Results do not depend on it.
+        Tasks at a time; one per CPU by default. 0 runs them in this process without Ray, where a breakpoint in a
+        method works. Results do not depend on it.
     wait_for_nodes
         Seconds for which a request that no node can meet waits for one to join. By default it fails at once,
         unless the cluster's launcher file or its history shows that such a node can come; it then waits 900.
     progress
         False prints nothing.
+    **reading
+        Columns of a cohort table that apply to every dataset, such as ``label_key``, ``batch_key`` (``cell_type`` and
+        ``batch`` by default; ``""`` means none), ``modality`` and ``layer``.
 
     Returns
     -------
-    The results. Failed cells raise nothing: see `Results.status` and `Results.cells`.
+    The results. Failed runs raise nothing: see `Results.status` and `Results.cells`.
 
     Raises
     ------
     UsageError
         Before any work for a bad path, method or setting; or if no dataset is usable.
     OSError
-        If the output cannot be written to. Finished cells are kept.
+        If the output cannot be written to. Finished runs are kept.
     """
     from scsweep.orchestrator.config.sweep_file import build_sweep
     from scsweep.orchestrator.driver import Placement, run_sweep
     from scsweep.util.console import plain_console
 
-    if True:
-        sweep = build_sweep(
-            data,
-            methods=methods,
-            out=out and str(out),
-            preset=preset,
-            grid=grid,
-            seeds=seeds,
-            settings=settings,
-            suites=suites,
-            controls=controls,
-            label_key=label_key,
-            batch_key=batch_key,
-            modality=modality,
-            cell_table=cell_table and str(cell_table),
-            layer=layer,
-            files=files,
-            orientation=orientation,
-            round_counts=round_counts,
-            tracking_uri=tracking_uri,
-        )
-        return run_sweep(
-            sweep, Placement(address, workers, wait_for_nodes), plain_console(stderr=True, quiet=not progress)
-        )
+    sweep = build_sweep(
+        data,
+        methods=methods,
+        out=out and str(out),
+        preset=preset,
+        grid=grid,
+        seeds=seeds,
+        settings=settings,
+        suites=suites,
+        controls=controls,
+        tracking=tracking,
+        tracking_uri=tracking_uri,
+        **reading,
+    )
+    console = plain_console(stderr=True, quiet=not progress)
+    return run_sweep(sweep, Placement(address, workers, wait_for_nodes), console)
 
 
 def load(folder: str | Path) -> Results:
@@ -143,6 +129,7 @@ def score(
     controls: bool = True,
     modality: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    **reading: Any,
 ) -> pd.Series | pd.DataFrame:
     """Score embeddings that exist already, in this process, without Ray.
 
@@ -159,6 +146,8 @@ def score(
     embeddings, controls, modality
         For an AnnData: the entries of ``obsm`` (all by default), whether to score the controls beside them, and
         ``"rna"`` or ``"atac"`` where the feature names do not tell.
+    **reading
+        For an AnnData, as in `run`.
 
     Returns
     -------
@@ -166,17 +155,19 @@ def score(
     rows ``rank`` and ``paper_rank`` where there are labels. A value that does not apply is NaN, with its reason in
     ``.attrs["reasons"]``. An embedding that cannot be scored raises `UsageError` as an array, and warns in an AnnData.
     """
-    from scsweep import scoring
+    from scsweep.scoring import ScoreRequest, score_array, score_obsm
 
-    if True:
-        if not hasattr(z, "obsm"):
-            table = scoring.score_array(z, labels, batches, suites, settings).set_index("metric")
-            values = table["value"]
-            values.attrs["reasons"] = table["reason"].dropna().to_dict()
-            return values
-        if not isinstance(labels, str | None) or not isinstance(batches, str | None):
-            raise UsageError("With an AnnData, give labels and batches as the names of columns of obs.")
-        table = scoring.score_stored(z, embeddings, labels, batches, modality, suites, settings, controls=controls)
-    for (name, reason), _ in table[table["status"].eq("failed")].groupby(["embedding", "reason"]):
+    request = ScoreRequest.of(suites, settings)
+    if not hasattr(z, "obsm"):
+        require_known("option for an array", reading, [])
+        table = score_array(z, labels, batches, request).metrics().set_index("metric")
+        values = table["value"].astype(float)
+        values.attrs["reasons"] = table["reason"].dropna().to_dict()
+        return values
+    if not isinstance(labels, str | None) or not isinstance(batches, str | None):
+        raise UsageError("With an AnnData, give labels and batches as the names of columns of obs.")
+    reading = {"label_key": labels, "batch_key": batches, "modality": modality} | reading
+    scores = score_obsm(z, embeddings, request, reading, controls=controls)
+    for name, reason in scores.failures().items():
         warnings.warn(f"{name} was not scored: {reason}", stacklevel=2)
-    return scoring.side_by_side(table)
+    return scores.side_by_side()

@@ -1,154 +1,130 @@
 """`scsweep check`: what a sweep would read from each dataset, and what it would drop."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from scsweep.cohort import features
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.columns import choose_columns
+from scsweep.cohort.columns import BATCH, LABEL
 from scsweep.cohort.counts import Counts
-from scsweep.cohort.dataset import Dataset, by_modality
+from scsweep.cohort.dataset import by_modality
 from scsweep.cohort.load import LoadedDataset
-from scsweep.cohort.readers.h5ad import find_counts, read_cells, read_outline
+from scsweep.cohort.readers.h5ad import read_outline
 from scsweep.cohort.sources import datasets_in
 from scsweep.errors import DatasetError
-from scsweep.orchestrator.config.resolve import Settings
+from scsweep.orchestrator.config.routing import SettingsRouter
 from scsweep.orchestrator.downloads import load_showing_progress
+from scsweep.tasks.pipeline import columns_of, read_dataset_cells, read_dataset_counts, resolve_dataset
 from scsweep.tasks.prepare.kernels import detections
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import cell_filters, kept_cells
-from scsweep.tasks.score.inputs import MISSING, codes
+from scsweep.tasks.score.inputs import MISSING
+from scsweep.tasks.store.manifest import DatasetRecord
 from scsweep.util.console import plain_console
 
 Finding = dict[str, Any]
-_BLANK = dict.fromkeys(("dataset", "modality", "cells", "features", "total_counts", "source", "error"))
-_LIKELY = {
-    "label": r"(?i)type|label|annot|cluster|class|line$",
-    "batch": r"(?i)batch|donor|sample|librar|patient|ident$",
+_ALWAYS_PRESENT = dict.fromkeys(("dataset", "modality", "cells", "features", "total_counts", "source", "error"))
+_SHOWN_AS = {LABEL: "labels", BATCH: "batches"}
+_LIKELY_NAMES = {
+    LABEL: re.compile(r"(?i)type|label|annot|cluster|class|line$"),
+    BATCH: re.compile(r"(?i)batch|donor|sample|librar|patient|ident$"),
 }
 
 
-def check_sources(sources: Sequence[str], shared: Mapping[str, Any], given: Mapping[str, Any]) -> list[Finding]:
-    settings = Settings(given)
-    recipe = settings.stage("prepare", Recipe)
-    settings.refuse_unused()
-    datasets = datasets_in(sources, Path(), {name: value for name, value in shared.items() if value is not None})
+def check_sources(sources: Sequence[str], reading: Mapping[str, Any], settings: Mapping[str, Any]) -> list[Finding]:
+    router = SettingsRouter(settings)
+    recipe = router.stage("prepare", Recipe)
+    router.refuse_unused()
+    datasets = datasets_in(sources, Path(), {name: value for name, value in reading.items() if value is not None})
     findings = []
-    for item in load_showing_progress(datasets, plain_console(stderr=True)):
-        named = _BLANK | {"dataset": item.dataset.id, "source": item.source}
+    for loaded in load_showing_progress(datasets, plain_console(stderr=True)):
+        named = _ALWAYS_PRESENT | {"dataset": loaded.dataset.id, "source": loaded.source}
         try:
-            findings += [named | found for found in _findings(item, recipe)]
+            findings += [named | found for found in _findings(loaded, recipe)]
         except DatasetError as error:
             findings.append(named | {"error": str(error)})
     return findings
 
 
-def _findings(item: LoadedDataset, recipe: Recipe) -> Iterator[Finding]:
-    if item.problem:
-        raise DatasetError(item.problem)
-    path = Path(str(item.dataset.path))
-    outline, (matrix, var, location) = read_outline(path), find_counts(path, item.dataset.layer)
-    parts, notes = by_modality(item.dataset, outline)
-    kinds = features.modality_of_each(var)
+def _findings(loaded: LoadedDataset, recipe: Recipe) -> Iterator[Finding]:
+    """One, or two for a multiome."""
+    if loaded.problem:
+        raise DatasetError(loaded.problem)
+    path = Path(str(loaded.dataset.path))
+    outline = read_outline(path)
+    parts, notes = by_modality(loaded.dataset, outline)
+    counts_of_parts = []
     for dataset in parts:
-        assert dataset.modality
-        counts, fixes = Counts.of_modality(matrix, var, dataset.modality, location), list[str]()
+        record = resolve_dataset(dataset, outline, recipe, suites=())
+        counts_of_parts.append((dataset, record, read_dataset_counts(path, record)))
+    n_other_features = outline["size"][1] - sum(counts.matrix.shape[1] for *_, counts in counts_of_parts)
+    for dataset, record, counts in counts_of_parts:
         found = {
-            **{"dataset": dataset.id, "modality": dataset.modality},
-            **{"cells": counts.matrix.shape[0], "features": counts.matrix.shape[1]},
+            "dataset": dataset.id,
+            "modality": dataset.modality,
+            "cells": counts.matrix.shape[0],
+            "features": counts.matrix.shape[1],
             "total_counts": int(counts.matrix.data.sum(dtype=np.float64)),
-            **{"counts_from": location, "orientation": "cells-in-rows", "samples": 1},
-            **{"empty_droplets": 0, "other_features": int((kinds == "").sum()), **item.facts},
-            "notes": [*item.facts.get("notes", []), *notes],
+            # What holds for an h5ad file. A conversion's facts outrank it.
+            "counts_from": counts.location,
+            "orientation": "cells-in-rows",
+            "samples": 1,
+            "empty_droplets": 0,
+            "other_features": max(n_other_features, 0),
+            "files_not_read": {},
+            **loaded.facts,
+            "notes": [*loaded.facts.get("notes", []), *notes, *_column_hints(record, outline["columns"])],
         }
         if dataset.modality == "rna":
             found["mitochondrial_genes"] = int(counts.mitochondrial.sum())
-            found["share_with_symbols"] = round(features.share_with_symbols(var[kinds != "atac"]), 3)
-        found |= _annotations(dataset, path, outline["columns"], found["notes"], fixes)
-        yield found | {"filters": _filters(dataset, counts, recipe, fixes), "to_fix": fixes}
+            found["share_with_symbols"] = round(features.share_with_symbols(counts.var), 3)
+        yield found | _columns(path, record) | _filters(record, counts)
 
 
-def _annotations(dataset: Dataset, path: Path, own: list[str], notes: list[str], fixes: list[str]) -> Finding:
-    table = CellTable.read(dataset.cell_table) if dataset.cell_table else None
-    columns = [*(table.columns if table else ()), *own]
-    chosen = dict(zip(_LIKELY, map(choose_columns(dataset, columns).get, _LIKELY), strict=True))
-    try:
-        if table:
-            table.require_use(chosen.values())
-    except DatasetError as error:
-        fixes.append(str(error))
-    cells, found = read_cells(path, table, **chosen), {}
-    for (kind, column), plural in zip(chosen.items(), ("labels", "batches"), strict=True):
-        values = codes(cells[kind])
-        missing = len(cells) if values is None else int((values == MISSING).sum())
-        levels = 0 if values is None else len(np.unique(values[values != MISSING]))
-        found[plural] = column and {"column": column, "levels": levels, "missing": missing}
-        likely = [name for name in pd.Index(columns, dtype=str).unique() if name not in chosen.values()]
-        if column is None and len(likely := pd.Series(likely, dtype=str).loc[lambda s: s.str.contains(_LIKELY[kind])]):  # noqa: B023
-            notes.append(f"--{kind}-key could name one of: {', '.join(likely[:5])}")
+def _columns(path: Path, record: DatasetRecord) -> Finding:
+    columns = columns_of(read_dataset_cells(path, record))
+    found: Finding = dict.fromkeys(_SHOWN_AS.values())
+    for role, name in _SHOWN_AS.items():
+        if role in columns:
+            n_missing = int((columns[role].codes == MISSING).sum())
+            found[name] = {"column": record.columns[role], "levels": len(columns[role].levels), "missing": n_missing}
+        elif role in record.columns:
+            found[name] = {"column": record.columns[role], "levels": 0, "missing": record.n_cells}
     return found
 
 
-def _filters(dataset: Dataset, counts: Counts, recipe: Recipe, fixes: list[str]) -> Finding:
-    assert dataset.modality
-    if dataset.min_features is not None:
-        recipe = recipe.model_copy(update={"min_features": dataset.min_features})
-    recipe = recipe.for_modality(dataset.modality)
-    rich, healthy = cell_filters(counts, dataset.modality, recipe)
-    detected = detections(counts.matrix, np.flatnonzero(rich & healthy))
+def _column_hints(record: DatasetRecord, file_columns: list[str]) -> Iterator[str]:
+    table_columns = CellTable.read(Path(record.cell_table)).columns if record.cell_table else []
+    taken = {record.columns.get(role) for role in _LIKELY_NAMES}
+    unused = [name for name in dict.fromkeys([*table_columns, *file_columns]) if name not in taken]
+    for role, pattern in _LIKELY_NAMES.items():
+        likely = [name for name in unused if pattern.search(name)]
+        if likely and role not in record.columns:
+            yield f"--{role}-key could name one of: {', '.join(likely[:5])}"
+
+
+def _filters(record: DatasetRecord, counts: Counts) -> Finding:
+    recipe = Recipe(**record.recipe)
+    modality = str(record.modality)
+    has_enough_features, has_few_mitochondria = cell_filters(counts, modality, recipe)
+    passes = has_enough_features & has_few_mitochondria
+    to_fix = []
     try:
-        if len(kept_cells(counts, dataset.modality, recipe)) < len(rich) / 2:
-            fixes.append(
+        if len(kept_cells(counts, modality, recipe)) < len(passes) / 2:
+            to_fix.append(
                 "The filters drop most cells. Unless those are empty droplets, adjust min_features or max_mito."
             )
     except DatasetError as error:
-        fixes.append(str(error))
-    return {
+        to_fix.append(str(error))
+    filters = {
         "min_features": recipe.min_features,
-        "cells_with_too_few_features": int((~rich).sum()),
-        "cells_too_mitochondrial": int((rich & ~healthy).sum()),
-        "cells_kept": int((rich & healthy).sum()),
-        "features_kept": int((detected >= recipe.min_cells).sum()),
+        "cells_with_too_few_features": int((~has_enough_features).sum()),
+        "cells_too_mitochondrial": int((has_enough_features & ~has_few_mitochondria).sum()),
+        "cells_kept": int(passes.sum()),
+        "features_kept": int((detections(counts.matrix, np.flatnonzero(passes)) >= recipe.min_cells).sum()),
     }
-
-
-def show_findings(findings: list[Finding]) -> None:
-    console = plain_console()
-    for found in findings:
-        if found["error"]:
-            console.print(f"{found['dataset']}: cannot be used. {found['error']}\n", style="red")
-            continue
-        size = f"{found['cells']:,} cells × {found['features']:,} features, {found['total_counts']:,} counts"
-        console.print(f"{found['dataset']}: {found['modality'].upper()}, {size}", style="bold")
-        for title, line in _lines(found):
-            console.print(f"  {title:9}{line}", style="yellow" if title == "fix" else None)
-        console.print()
-
-
-def _lines(found: Finding) -> Iterator[tuple[str, str]]:
-    yield "read", f"{found['format']}, {found['orientation']}, counts in {found['counts_from']}"
-    if found["empty_droplets"] or found["other_features"]:
-        yield (
-            "dropped",
-            f"{found['empty_droplets']:,} empty droplets, {found['other_features']:,} antibodies or other features",
-        )
-    if found["modality"] == "rna":
-        yield "genes", f"{found['mitochondrial_genes']} mitochondrial; {found['share_with_symbols']:.0%} have a symbol"
-    for kind in ("labels", "batches"):
-        yield (
-            kind,
-            "{levels} in '{column}'; {missing:,} cells have none".format(**found[kind]) if found[kind] else "none",
-        )
-    kept = "keep {cells_kept:,} cells and {features_kept:,} features; {cells_with_too_few_features:,} cells have under "
-    yield (
-        "filters",
-        (kept + "{min_features} features, {cells_too_mitochondrial:,} are too mitochondrial").format(
-            **found["filters"]
-        ),
-    )
-    yield from (("note", note) for note in found["notes"])
-    yield from (("fix", fix) for fix in found["to_fix"])
+    return {"filters": filters, "to_fix": to_fix}

@@ -29,11 +29,15 @@ class StorageError(ScsweepError, OSError):
 class ProgramError(ScsweepError):
     """A method's command, or the building of its environment, failed."""
 
-    def __init__(self, reason: str, log: str = "", *, overdue: bool = False, killed: bool = False) -> None:
+    def __init__(
+        self, reason: str, log: str = "", *, overdue: bool = False, killed: bool = False, unmeasured: bool = False
+    ) -> None:
+        """`unmeasured` marks a failure that says nothing about the method, such as a failed installation."""
         super().__init__(reason)
         self.log = log
         self.overdue = overdue
         self.killed = killed
+        self.unmeasured = unmeasured
 
 
 class NotApplicable(ScsweepError):

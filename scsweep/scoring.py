@@ -1,57 +1,77 @@
-"""Scoring embeddings that a user already has, without Ray."""
+"""Scoring embeddings that a user already has: the steps of a sweep, in this process and with nothing stored."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from scsweep.cohort.columns import choose_columns
+from scsweep.analysis.embedding_scores import EmbeddingScores
+from scsweep.cohort.columns import BATCH, LABEL
 from scsweep.cohort.dataset import Dataset, check_cohort, dataset_from, only_modality
 from scsweep.cohort.load import load_datasets
-from scsweep.errors import DatasetError, EmbeddingError, NotApplicable, UsageError, unknown
+from scsweep.cohort.options import READING_OPTIONS
+from scsweep.errors import DatasetError, EmbeddingError, NotApplicable, UsageError, require_known
 from scsweep.methods.builtin.controls import CONTROLS
-from scsweep.methods.contract import MODALITIES, Data
+from scsweep.methods.contract import MODALITIES, Method
 from scsweep.methods.shipping.bundle import pack
-from scsweep.orchestrator.config.resolve import Settings
-from scsweep.tasks.embed.stage import checked_embedding
-from scsweep.tasks.prepare.recipe import Recipe, Scoring
-from scsweep.tasks.score.inputs import Evidence, ScoreInput, codes
-from scsweep.tasks.score.registry import METRICS, Suite, Undefined, find_suites
+from scsweep.orchestrator.config.routing import SettingsRouter
+from scsweep.tasks.embed.stage import embed
+from scsweep.tasks.embed.validation import checked_embedding
+from scsweep.tasks.pipeline import Needs, columns_of, prepare_dataset, read_dataset_cells, resolve_dataset
+from scsweep.tasks.prepare.recipe import Recipe
+from scsweep.tasks.score.declaration import Suite, Undefined
+from scsweep.tasks.score.inputs import NO_COUNTS, Columns, ScoreInput, encode_columns
+from scsweep.tasks.score.registry import find_suites
+from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
-from scsweep.util.threads import pinned
+from scsweep.tasks.store.keys import from_counts_key
+from scsweep.tasks.store.manifest import DatasetRecord, Manifest, MethodRecord, Run
+from scsweep.tasks.store.status import RunResult
 
 if TYPE_CHECKING:
     from scsweep.cohort.readers.h5ad import H5adSource
+    from scsweep.tasks.prepare.stage import Prepared
 
 # The embeddings have a row for every cell, so none is filtered out.
 _EVERY_CELL = {"min_features": 0, "max_mito": 1.0}
 
 
-def score_array(
-    z: Any, labels: Any, batches: Any, suites: Iterable[str] | None, given: Mapping[str, Any] | None
-) -> pd.DataFrame:
-    """A row of metric, value, status and reason for each metric."""
-    settings = Settings(given)
-    scoring = settings.stage("score", Scoring)
-    settings.refuse_unused()
+@dataclass(frozen=True)
+class ScoreRequest:
+    suites: list[Suite]
+    recipe: Recipe
+    scoring: Scoring
+
+    @classmethod
+    def of(cls, suites: Iterable[str] | None, settings: Mapping[str, Any] | None) -> ScoreRequest:
+        router = SettingsRouter(settings)
+        recipe = router.stage("prepare", Recipe).model_copy(update=_EVERY_CELL)
+        request = cls(find_suites(suites), recipe, router.stage("score", Scoring))
+        router.refuse_unused()
+        return request
+
+
+def score_array(z: Any, labels: Any, batches: Any, request: ScoreRequest) -> EmbeddingScores:
     embedding = checked_embedding(z)
-    for name, values in {"labels": labels, "batches": batches}.items():
-        if values is not None and np.shape(values) != (len(embedding),):
-            raise UsageError(f"{name} has shape {np.shape(values)}; give one for each of the {len(embedding)} cells.")
-    subject = ScoreInput(
-        embedding, codes(_in_order_of(z, "labels", labels)), codes(_in_order_of(z, "batches", batches))
-    )
-    return _scores(subject, find_suites(suites), scoring)
+    columns = encode_columns({LABEL: _per_cell(z, "labels", labels), BATCH: _per_cell(z, "batches", batches)})
+    run = Run(dataset="the array", method="the embedding", seed=request.scoring.scoring_seed)
+    result = _score_embedding(run, embedding, columns, {}, request)
+    return EmbeddingScores(_manifest(DatasetRecord(path=""), [run], [], request), [result])
 
 
-def _in_order_of(z: Any, name: str, values: Any) -> Any:
-    """Where both sides name the same cells, the names decide and not the positions."""
+def _per_cell(z: Any, name: str, values: Any) -> Any:
+    """`values` in the order of the rows of `z`. Where both name their cells, the names decide and not the positions."""
+    if values is None:
+        return None
+    n_cells = np.shape(z)[0]
+    if np.shape(values) != (n_cells,):
+        raise UsageError(f"{name} has shape {np.shape(values)}; give one for each of the {n_cells} cells.")
     if not (isinstance(z, pd.DataFrame) and isinstance(values, pd.Series)) or values.index.equals(z.index):
         return values
     if values.index.is_unique and z.index.is_unique and z.index.isin(values.index).all():
@@ -61,131 +81,113 @@ def _in_order_of(z: Any, name: str, values: Any) -> Any:
     raise UsageError(f"{name} and the embedding name different cells. Give both one index, or pass arrays.")
 
 
-def _scores(subject: ScoreInput, suites: list[Suite], scoring: Scoring) -> pd.DataFrame:
-    return pa.concat_tables(score(subject, suite, scoring).table for suite in suites).to_pandas()
+def score_obsm(
+    data: Any, names: Sequence[str] | None, request: ScoreRequest, reading: Mapping[str, Any], *, controls: bool
+) -> EmbeddingScores:
+    """Entries of the `obsm` of a file or an AnnData. One that is unusable fails alone."""
+    from scsweep.cohort.readers.h5ad import read_embeddings, read_outline
+    from scsweep.tasks.prepare.stage import Prepared
 
-
-def score_stored(
-    data: Any,
-    names: Sequence[str] | None,
-    label_key: str | None,
-    batch_key: str | None,
-    modality: str | None,
-    suite_names: Iterable[str] | None,
-    given: Mapping[str, Any] | None,
-    *,
-    controls: bool,
-) -> pd.DataFrame:
-    """The same for entries of the `obsm` of an h5ad file or an AnnData. One that is unusable fails alone."""
-    from scsweep.cohort.readers.h5ad import Parts, read_cells, read_embeddings, read_outline
-
-    settings, suites = Settings(given), find_suites(suite_names)
-    recipe, scoring = settings.stage("prepare", Recipe), settings.stage("score", Scoring)
-    settings.refuse_unused()
-    if modality is not None and modality.lower() not in MODALITIES:
-        raise UsageError(unknown("modality", modality, MODALITIES))
-    if isinstance(data, Path):
-        data = _as_h5ad(data, modality)
-    source = data if isinstance(data, Path) else Parts.of(data)
-    if not (embeddings := read_embeddings(source, [names] if isinstance(names, str) else names)):
-        raise UsageError(f"{source.name} has nothing in obsm. Store embeddings there, or use `scsweep run`.")
+    source, dataset = _open(data, reading)
+    stored = read_embeddings(source, [names] if isinstance(names, str) else names)
+    if not stored:
+        raise UsageError(f"{dataset.id} has nothing in obsm. Store embeddings there, or use `scsweep run`.")
     outline = read_outline(source)
-    label, batch = map(
-        choose_columns(
-            Dataset(id=source.name, path=None, label_key=label_key, batch_key=batch_key), outline["columns"]
-        ).get,
-        ("label", "batch"),
-    )
-    cells = read_cells(source, label=label, batch=batch)
-    shared, empty = ScoreInput(np.empty(0), codes(cells["label"]), codes(cells["batch"])), np.empty((len(cells), 0))
-    counted = Data(empty, empty, "", np.empty(0))
-    if controls or any("counts" in suite.reads for suite in suites):
+    if dataset.modality is None and len(outline["modalities"]) == 1:
+        dataset.modality = outline["modalities"][0]
+    record = resolve_dataset(dataset, outline, request.recipe, request.suites)
+    columns = columns_of(read_dataset_cells(source, record))
+    chosen_controls = [control for control in CONTROLS if controls and control.name not in stored]
+
+    matrices = Prepared.without_counts(record.n_cells)
+    from_counts: dict[str, Any] = {}
+    if chosen_controls or any(suite.from_counts for suite in request.suites):
         try:
-            kind = modality.lower() if modality else only_modality(source.name, outline["modalities"])
-            counted, evidence = _from_counts(source, kind, shared.batches, recipe, scoring, suites)
+            record.modality = record.modality or only_modality(dataset.id, outline["modalities"])
+            matrices, from_counts = _prepare(source, record, request)
         except DatasetError as error:
-            evidence = Evidence(*[Undefined(f"it needs counts: {error}")] * 2)
-        shared = replace(shared, evidence=evidence)
+            from_counts = {suite.name: Undefined(f"it needs counts: {error}") for suite in request.suites}
 
-    tables = {}
-    made = {method.name: pack(method, {}) for method in CONTROLS if controls and method.name not in embeddings}
-    for name in [*embeddings, *made]:
+    seed = request.scoring.scoring_seed
+    makers = {name: partial(checked_embedding, stored[name], record.n_cells) for name in stored}
+    makers |= {control.name: partial(_embed_control, matrices, control, seed) for control in chosen_controls}
+    results = []
+    for name, make in makers.items():
+        run = Run(dataset=dataset.id, method=name, seed=seed)
         try:
-            if name in made:
-                with made[name].unpacked() as function:
-                    embeddings[name] = function(counted, scoring.scoring_seed)
-            subject = replace(shared, embedding=checked_embedding(embeddings.pop(name), len(cells)), searches={})
-            tables[name] = _scores(subject, suites, scoring)
-        except (EmbeddingError, NotApplicable) as error:
-            metrics = [metric.name for suite in suites for metric in suite.metrics]
-            status = "failed" if isinstance(error, EmbeddingError) else "skipped"
-            tables[name] = pd.DataFrame({"metric": metrics, "value": np.nan, "status": status, "reason": str(error)})
-    table = pd.concat(tables, names=["embedding"]).reset_index("embedding").reset_index(drop=True)
-    table["control"] = table["embedding"].isin(made)
-    return pd.concat([_ranks(table), table], ignore_index=True) if table["metric"].eq("ari").any() else table
+            results.append(_score_embedding(run, make(), columns, from_counts, request))
+        except EmbeddingError as error:
+            results.append(RunResult(run, "failed", str(error), failure={"stage": "embed", "unmeasured": False}))
+        except NotApplicable as reason:
+            results.append(RunResult(run, "skipped", str(reason)))
+    return EmbeddingScores(_manifest(record, [result.run for result in results], chosen_controls, request), results)
 
 
-def _as_h5ad(path: Path, modality: str | None) -> Path:
-    datasets = [dataset_from({"path": path, "modality": modality}, Path(), str(path))]
-    check_cohort(datasets)
-    first, *others = load_datasets(datasets, lambda *_: None)
+def _open(data: Any, reading: Mapping[str, Any]) -> tuple[H5adSource, Dataset]:
+    from scsweep.cohort.readers.h5ad import Parts
+
+    require_known("option", reading, READING_OPTIONS)
+    given = {name: value for name, value in reading.items() if value is not None}
+    if not isinstance(data, Path):
+        source = Parts.of(data)
+        return source, dataset_from({**given, "id": source.name, "path": source.name}, Path(), source.name)
+    dataset = dataset_from({**given, "path": data}, Path(), str(data))
+    check_cohort([dataset])
+    first, *others = load_datasets([dataset], lambda *_: None)
     if first.problem or others:
-        raise UsageError(first.problem or f"{path.name} holds both genes and peaks. Choose with --modality.")
-    return Path(str(first.dataset.path))
+        raise UsageError(first.problem or f"{data.name} holds both genes and peaks. Choose with --modality.")
+    return Path(str(first.dataset.path)), first.dataset
 
 
-def _from_counts(
-    source: H5adSource, modality: str, batches: np.ndarray | None, recipe: Recipe, scoring: Scoring, suites: list[Suite]
-) -> tuple[Data, Evidence]:
-    from scsweep.cohort.readers.h5ad import read_counts
-    from scsweep.tasks.prepare.stage import prepare
-    from scsweep.tasks.score.evidence import gather_evidence
-
-    raw, recipe = read_counts(source, modality), recipe.model_copy(update=_EVERY_CELL).for_modality(modality)
-    with pinned():
-        prepared = prepare(raw, modality, recipe)
-        return prepared.data("pcs"), gather_evidence(raw, prepared, batches, recipe, scoring, [s.name for s in suites])
-
-
-def _board(table: pd.DataFrame) -> Any:
-    from scsweep.analysis.stats.scores import ScoreTable
-
-    rows = table[table["metric"].isin(METRICS)].assign(dataset="").rename(columns={"embedding": "method"})
-    return ScoreTable(
-        "",
-        rows.pivot(index=["metric", "dataset"], columns="method", values="value"),
-        ScoreTable.statuses(rows, rows["method"].unique()),
-        pd.Series({"": 0}),
-        {name: metric.better for name, metric in METRICS.items()},
-        controls=set(rows.loc[rows["control"], "method"]),
-    )
-
-
-def _ranks(table: pd.DataFrame) -> pd.DataFrame:
-    """The rank by labels and the paper's rank, as two more metrics."""
-    from scsweep.analysis.stats.ranks import rank_tables
-
-    ranks = next(rank_tables(_board(table), None, "labels"), None)
-    if ranks is None:
-        return table[:0]
-    ranks = ranks.rename(columns={"method": "embedding", "mean_rank": "rank"}).assign(
-        control=ranks["role"].eq("control")
-    )
-    rows = ranks.melt(["embedding", "control"], ["rank", "paper_rank"], "metric").dropna(subset="value")
-    return rows.assign(status="ok", reason=None)[table.columns]
-
-
-def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
-    """Metrics × embeddings, from `score_stored`'s rows."""
-    from scsweep.analysis.stats.comparison import control_table
-
-    scores = table[table["metric"].isin(METRICS)]
-    wide = table.pivot(index="metric", columns="embedding", values="value")
-    wide = wide.loc[table["metric"].unique(), scores["embedding"].unique()]
-    explained = table.dropna(subset="reason").groupby("embedding")
-    wide.attrs = {
-        "reasons": {name: dict(zip(rows["metric"], rows["reason"], strict=True)) for name, rows in explained},
-        "controls": list(scores.loc[scores["control"], "embedding"].unique()),
-        "beaten_by_control": list(control_table(_board(table)).query("beats_median")["metric"].unique()),
+def _prepare(source: H5adSource, record: DatasetRecord, request: ScoreRequest) -> tuple[Prepared, dict[str, Any]]:
+    """The matrices, and what each suite needs from the counts."""
+    prepared = prepare_dataset(source, [record], Needs(request.suites, request.scoring))
+    from_counts = {
+        suite.name: prepared.from_counts[from_counts_key(record, suite.from_counts)]
+        for suite in request.suites
+        if suite.from_counts
     }
-    return wide
+    return prepared.matrices, from_counts
+
+
+def _embed_control(matrices: Prepared, control: Method, seed: int) -> np.ndarray:
+    return embed(matrices, None, pack(control, {}), seed).array
+
+
+def _score_embedding(
+    run: Run, embedding: np.ndarray, columns: Columns, from_counts: Mapping[str, Any], request: ScoreRequest
+) -> RunResult:
+    searches: dict[bytes, Any] = {}
+    result = RunResult(run, "ok")
+    for suite in request.suites:
+        given = ScoreInput(embedding, columns, from_counts.get(suite.name, NO_COUNTS), searches)
+        scores = score(given, suite, request.scoring)
+        result.scores[suite.name] = scores.table.to_pylist()
+        result.stages[suite.name] = {"notes": scores.notes, "details": scores.details}
+    return result
+
+
+def _manifest(record: DatasetRecord, runs: list[Run], controls: Sequence[Method], request: ScoreRequest) -> Manifest:
+    """A sweep of one dataset, so that the statistics are those of `compare`."""
+    control_names = {control.name for control in controls}
+    methods = {
+        run.method: MethodRecord(
+            identity="",
+            input="pcs",
+            modalities=list(MODALITIES),
+            settings={},
+            control=run.method in control_names,
+            sees_held_out=run.method not in control_names,
+        )
+        for run in runs
+    }
+    return Manifest(
+        sweep_id="",
+        launch_id="",
+        datasets={runs[0].dataset: record},
+        methods=methods,
+        seeds=[runs[0].seed],
+        **Manifest.describe_suites(request.suites),
+        scoring=request.scoring.model_dump(),
+        runs=runs,
+    )

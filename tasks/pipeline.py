@@ -1,75 +1,144 @@
-"""The prepare task: one file, read once for everything that waits for it."""
+"""The steps from a dataset to its scores, as `run`, `score` and `check` all take them.
 
+`resolve_dataset` settles how a dataset is read, and `prepare_dataset` reads and prepares it. `embed` and `score`, in
+their stages' folders, follow. Readers and numerical code are imported when a step runs, so that planning is quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
+import pandas as pd
 
 from scsweep.cohort.cell_table import CellTable
+from scsweep.cohort.columns import USUAL_COLUMNS, choose_columns
+from scsweep.cohort.dataset import Dataset
 from scsweep.errors import DatasetError
-from scsweep.util.hashing import file_stamp
 from scsweep.util.threads import pinned
 
-from .prepare.recipe import Recipe, Scoring
-from .score.inputs import Evidence, codes
+from .prepare.recipe import Recipe
+from .score.declaration import Suite, load_function
+from .score.inputs import Columns, CountsInput, encode_columns, only_roles
+from .score.settings import Scoring
+from .store.keys import from_counts_key
 from .store.manifest import DatasetRecord
 
 if TYPE_CHECKING:
+    from scsweep.cohort.counts import Counts
+    from scsweep.cohort.readers.h5ad import H5adSource
+
     from .prepare.stage import Prepared
 
-_CELLS = pa.schema(dict.fromkeys(("cell", "label", "batch"), pa.string()))
+
+def resolve_dataset(
+    dataset: Dataset, outline: dict[str, Any], recipe: Recipe, suites: Iterable[Suite]
+) -> DatasetRecord:
+    """Settle a dataset's cell columns and recipe. `outline` is what `read_outline` gives for its file."""
+    table = CellTable.read(dataset.cell_table) if dataset.cell_table else None
+    table_columns = table.columns if table else []
+    roles = [role for suite in suites for role in suite.all_roles]
+    columns = choose_columns(dataset, [*table_columns, *outline["columns"]], roles)
+    if dataset.min_features is not None:
+        recipe = recipe.model_copy(update={"min_features": dataset.min_features})
+    if dataset.modality:
+        recipe = recipe.for_modality(dataset.modality)
+
+    record = describe_dataset(dataset)
+    record.columns = columns
+    record.recipe = recipe.model_dump()
+    record.obsm = outline["obsm"]
+    record.n_cells, record.n_features, record.n_entries = outline["size"]
+    if table:
+        table.require_use(columns.values())
+        record.cell_table = str(dataset.cell_table)
+        record.table_digests = {name: table.digest(name) for name in columns.values() if name in table_columns}
+    return record
+
+
+def describe_dataset(dataset: Dataset) -> DatasetRecord:
+    """The part of a record that needs no file."""
+    stated = dataset.model_dump(include={"modality", "study", "layer", "restricted", "exclude"})
+    return DatasetRecord(path=str(dataset.path), metadata=dataset.model_extra or {}, **stated)
+
+
+def read_dataset_cells(source: H5adSource, record: DatasetRecord) -> pd.DataFrame:
+    """Every cell's name, under ``cell``, and its value in each role. ``label`` and ``batch`` are always there."""
+    from scsweep.cohort.readers.h5ad import read_cells
+
+    table = CellTable.read(Path(record.cell_table)) if record.cell_table else None
+    if table:
+        digests = {name: table.digest(name) for name in record.table_digests if name in table.columns}
+        if digests != record.table_digests:
+            raise DatasetError(f"{table.name} is not the table that the sweep planned with: it changed. Run again.")
+    return read_cells(source, table, **(dict.fromkeys(USUAL_COLUMNS) | record.columns))
+
+
+def read_dataset_counts(source: H5adSource, record: DatasetRecord) -> Counts:
+    from scsweep.cohort.readers.h5ad import read_counts
+
+    assert record.modality is not None
+    return read_counts(source, record.modality, record.layer)
+
+
+def columns_of(cells: pd.DataFrame) -> Columns:
+    """The roles of a table that `read_dataset_cells` gave."""
+    return encode_columns({role: cells[role] for role in cells.columns.drop("cell")})
 
 
 @dataclass(frozen=True)
-class PrepareOrder:
-    datasets: list[DatasetRecord]
-    """They share their counts and recipe, and differ at most in their cell columns."""
-    stamp: list[int]
-    obsm: list[str]
-    keep_all_counts: bool
-    suites: set[str]
+class Needs:
+    """What the methods and suites that follow will read, besides the usual matrices."""
+
+    suites: Sequence[Suite]
     scoring: Scoring
+    obsm: Sequence[str] = ()
+    all_counts: bool = False
 
 
-def prepare_file(
-    order: PrepareOrder,
-) -> tuple["Prepared", dict[str | None, Evidence], dict[str, pa.Table], dict[str, Any]]:
-    """The matrices, the evidence by batch column, the cell tables by key, and a summary."""
-    from scsweep.cohort.readers.h5ad import read_cells, read_counts, read_embeddings
+@dataclass(frozen=True)
+class PreparedDataset:
+    matrices: Prepared
+    cells: dict[str, pd.DataFrame]
+    """The cells that passed the filters, by each record's `cells_key`."""
+    from_counts: dict[str, Any]
+    """What the suites need from the counts, by `from_counts_key`."""
+    summary: dict[str, Any]
+
+
+def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs: Needs) -> PreparedDataset:
+    """Read and prepare one file. The `records` share its counts and recipe, and differ at most in their columns."""
+    from scsweep.cohort.readers.h5ad import read_embeddings
 
     from .prepare.stage import prepare
-    from .score.evidence import gather_evidence
 
-    first = order.datasets[0]
-    assert first.modality is not None
-    path, recipe = Path(first.path), Recipe(**first.recipe)
-    raw = read_counts(path, first.modality, first.layer)
-    cells = {
-        d.cells_key: read_cells(path, _cell_table(d), label=d.label_key, batch=d.batch_key) for d in order.datasets
-    }
-    stored = read_embeddings(path, order.obsm)
-    if file_stamp(path)[:2] != order.stamp[:2]:
-        raise DatasetError(f"{path.name} is not the file that the sweep planned with: it changed. Run again.")
+    first = records[0]
+    recipe = Recipe(**first.recipe)
+    raw = read_dataset_counts(source, first)
     with pinned():
-        prepared = prepare(raw, first.modality, recipe)
-        cells = {key: frame.iloc[prepared.cells] for key, frame in cells.items()}
-        batches = {d.batches: codes(cells[d.cells_key]["batch"]) for d in order.datasets}
-        evidence = {
-            column: gather_evidence(raw, prepared, values, recipe, order.scoring, order.suites)
-            for column, values in batches.items()
-        }
-    tables = {key: pa.Table.from_pandas(frame, _CELLS, preserve_index=False) for key, frame in cells.items()}
-    sizes = (*raw.matrix.shape, *prepared.counts.shape)
-    summary = dict(zip(("cells_read", "features_read", "cells", "features"), sizes, strict=True))
-    prepared = replace(prepared, stored=stored, raw=raw if order.keep_all_counts else None)
-    return prepared, evidence, tables, summary | {"counts_from": raw.location}
+        matrices = prepare(raw, str(first.modality), recipe)
 
+    cells = {}
+    from_counts: dict[str, Any] = {}
+    for record in records:
+        cells[record.cells_key] = read_dataset_cells(source, record).iloc[matrices.cells]
+        columns = columns_of(cells[record.cells_key])
+        for wanted in filter(None, (suite.from_counts for suite in needs.suites)):
+            key = from_counts_key(record, wanted)
+            if key not in from_counts:
+                compute = load_function(wanted.compute)
+                given = CountsInput(raw, matrices, recipe, only_roles(columns, wanted.roles))
+                with pinned():
+                    from_counts[key] = compute(given, needs.scoring)
 
-def _cell_table(dataset: DatasetRecord) -> CellTable | None:
-    if dataset.cell_table is None:
-        return None
-    table = CellTable.read(Path(dataset.cell_table))
-    if any(column not in table.columns or table.digest(column) != was for column, was in dataset.table_digests.items()):
-        raise DatasetError(f"{table.name} is not the table that the sweep planned with: it changed. Run again.")
-    return table
+    summary = {
+        "cells_read": raw.matrix.shape[0],
+        "features_read": raw.matrix.shape[1],
+        "cells": matrices.counts.shape[0],
+        "features": matrices.counts.shape[1],
+        "counts_from": raw.location,
+    }
+    matrices = replace(matrices, stored=read_embeddings(source, needs.obsm), raw=raw if needs.all_counts else None)
+    return PreparedDataset(matrices, cells, from_counts, summary)

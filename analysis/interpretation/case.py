@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
-from scsweep.analysis.results import Results
+from scsweep.analysis.stored import StoredSweep
 from scsweep.cohort.readers.h5ad import read_counts
 from scsweep.errors import UsageError
 from scsweep.tasks.prepare.kernels import detections, row_sums, submatrix
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import kept_cells, normalised
-from scsweep.tasks.score.inputs import MISSING, codes
+from scsweep.tasks.score.inputs import MISSING, encode_column
 from scsweep.tasks.store.manifest import DatasetRecord
 from scsweep.util.hashing import file_sha256
 
@@ -49,7 +49,7 @@ class CaseStudy:
 
 
 def study(
-    results: Results,
+    results: StoredSweep,
     record: DatasetRecord,
     names: tuple[str, str, int | None],
     gene_sets: Path | None,
@@ -74,9 +74,9 @@ def study(
     clusters = KNeighborsClassifier(1).fit(z.to_numpy()[rows], maps["cluster"]).predict(z.to_numpy())
     cells, verdicts = pd.DataFrame({"cluster": clusters}, z.index), pd.DataFrame()
     stated = {
-        name: annotations[name].where(found != MISSING)
+        name: annotations[name].where(found.codes != MISSING)
         for name in ("batch", "label")
-        if (found := codes(annotations[name])) is not None
+        if (found := encode_column(annotations[name])) is not None
     }
     cells["batch" if "batch" in stated else "inferred_group"] = stated.get("batch", cells["cluster"].astype(str))
     if "label" in stated and not markers:

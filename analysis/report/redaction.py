@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from scsweep.analysis.results import Results
+from scsweep.analysis.summary import SweepSummary
 from scsweep.util.hashing import sha256
 
 # The folders of an absolute path. One may hold spaces, but nothing that ends a file's name or a phrase.
@@ -27,7 +27,7 @@ def slug(name: str) -> str:
 class RedactedSweep:
     """Statistics are computed on the real names and renamed afterwards, so that they equal `compare`'s."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: SweepSummary) -> None:
         self.results, self._private = results, results.datasets()
         hidden = self._private[self._private["restricted"]]
         free = (

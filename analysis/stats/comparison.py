@@ -5,8 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from scsweep.tasks.score.registry import SUITES
-
 from .paired import paired_tests
 from .scores import ScoreTable
 
@@ -15,7 +13,6 @@ PAIRED_COLUMNS = [
     *("difference", "ci_low", "ci_high", "p_value", "p_holm", "winner", "beaten_by_control", "note"),
 ]
 CONTROL_COLUMNS = ["modality", "metric", "control", "n_datasets", "n_above_median", "beats_median"]
-_PAPER_REFERENCE = "ccvgae"
 _UNTESTED = {
     "p_value": None,
     "p_holm": None,
@@ -25,15 +22,18 @@ _UNTESTED = {
 
 def compare(board: ScoreTable, reference: str | None, metrics: Sequence[str]) -> pd.DataFrame:
     beaten = control_table(board).query("beats_median").groupby("metric")["control"].agg(", ".join)
-    of_paper = {metric.name for name in ("paper", "stability") for metric in SUITES[name].metrics}
     rows: list[dict[str, Any]] = []
     for metric in metrics:
-        chosen = board.reference(board.real, reference, _PAPER_REFERENCE if metric in of_paper else None)
+        chosen = board.reference(board.real, reference, board.metrics[metric].reference)
         values, others = board.metric(metric), [method for method in board.real if method != chosen]
         apart = [
-            m for m in others if metric == "held_out" and (m in board.saw_held_out or chosen in board.saw_held_out)
+            m
+            for m in others
+            if board.metrics[metric].uses_held_out and (m in board.saw_held_out or chosen in board.saw_held_out)
         ]
-        tests = paired_tests(values, board.units, chosen, [m for m in others if m not in apart], board.better[metric])
+        tests = paired_tests(
+            values, board.units, chosen, [m for m in others if m not in apart], board.metrics[metric].better
+        )
         tests += [test | _UNTESTED for test in paired_tests(values, board.units, chosen, apart, None)]
         rows += [
             {"modality": board.modality, "metric": metric, "beaten_by_control": beaten.get(metric), **t} for t in tests
@@ -43,7 +43,7 @@ def compare(board: ScoreTable, reference: str | None, metrics: Sequence[str]) ->
 
 def control_table(board: ScoreTable) -> pd.DataFrame:
     """How often each control scores better than the median real method; on most datasets, it beats it."""
-    costs = board.costs(board.better)
+    costs = board.costs(board.metrics)
     median, tables = costs[board.real].median(axis=1), []
     for control in (method for method in board.status if method in board.controls):
         margins = (median - costs[control]).dropna()

@@ -6,17 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from scsweep.tasks.score.registry import FAMILY_WEIGHTS, METRICS, SUITES
-
 from .paired import paired_tests, resampling_weights
 from .scores import ScoreTable
 
 RESAMPLES = 10_000
-BASES = {
-    "labels": [metric.name for metric in METRICS.values() if metric.family],
-    "held_out": ["held_out"],
-    "paper": [metric.name for metric in SUITES["paper"].metrics],
-}
+BASES = {"labels": "scfoundry", "held_out": "held_out", "paper": "paper"}
 """What a rank can stand on, in order of preference."""
 EVERYWHERE, NOT_RANKED = "all", "not ranked"
 # Measured by benchmarks/held_out.py.
@@ -61,7 +55,7 @@ def rank_tables(board: ScoreTable, reference: str | None, by: str | None) -> Ite
 
 def dataset_ranks(board: ScoreTable) -> Iterator[pd.DataFrame]:
     for contest in _contests(board, None):
-        places = _weighted(_places(board, contest.basis, contest.datasets, contest.field, contest.controls))
+        places = _weighted(board, _places(board, contest.basis, contest.datasets, contest.field, contest.controls))
         rows = places.rename_axis(index="dataset", columns="method").melt(value_name="rank", ignore_index=False)
         yield rows.dropna().reset_index().assign(modality=board.modality, basis=contest.basis, scope=contest.scope)
 
@@ -72,9 +66,13 @@ def _contests(board: ScoreTable, by: str | None) -> Iterator[Contest]:
     status = status[status.ne("skipped").any(axis=1)]
     unranked, groups = set(status.index[status.ne("pending").all(axis=1)]), {}
     for basis in [by] if by else BASES:
-        scored = board.costs(BASES[basis])[board.real].dropna(how="all").index.get_level_values("dataset")
+        scored = (
+            board.costs([m.name for m in board.metrics.values() if m.mean_rank == BASES[basis]])[board.real]
+            .dropna(how="all")
+            .index.get_level_values("dataset")
+        )
         # The paper's metrics can be gamed, so they decide only in a sweep that has no others.
-        if by or basis != "paper" or not {"ari", "held_out"} & board.better.keys():
+        if by or basis != "paper" or not {"ari", "held_out"} & board.metrics.keys():
             groups[basis] = sorted(unranked.intersection(scored))
             unranked -= set(scored)
     n_left_out = len(status) - sum(map(len, groups.values()))
@@ -104,7 +102,7 @@ def _table(board: ScoreTable, contest: Contest, wanted: str | None) -> pd.DataFr
         | dict.fromkeys(apart, "apart" if scope != NOT_RANKED else "unranked")
     )
     by_metric = _places(board, basis, datasets, field, controls)
-    by_dataset = _weighted(by_metric)
+    by_dataset = _weighted(board, by_metric)
     by_unit = _by_unit(board, by_dataset)
     table = pd.DataFrame(
         {
@@ -112,7 +110,9 @@ def _table(board: ScoreTable, contest: Contest, wanted: str | None) -> pd.DataFr
             "mean_rank": by_unit.mean(),
             "best": by_dataset.min(),
             "worst": by_dataset.max(),
-            "paper_rank": _by_unit(board, _weighted(_places(board, "paper", datasets, field + apart, controls))).mean(),
+            "paper_rank": _by_unit(
+                board, _weighted(board, _places(board, "paper", datasets, field + apart, controls))
+            ).mean(),
             "held_out": _by_unit(board, board.metric("held_out").reindex(datasets, columns=list(roles))).mean(),
             "n_failed": board.status.loc[datasets, list(roles)].eq("failed").sum(),
         }
@@ -144,7 +144,7 @@ def _places(
     board: ScoreTable, basis: str, datasets: Sequence[str], field: list[str], controls: list[str]
 ) -> pd.DataFrame:
     """Ranks per (metric, dataset); 1 is best. A control moves no one: it gets a half place."""
-    costs = board.costs(BASES[basis])
+    costs = board.costs([m.name for m in board.metrics.values() if m.mean_rank == BASES[basis]])
     costs = costs[costs.index.get_level_values("dataset").isin(datasets)]
     present = costs[field].notna()
     # A metric counts only where every method that ran has it, so that the field is always the same.
@@ -156,11 +156,12 @@ def _places(
     return places
 
 
-def _weighted(places: pd.DataFrame) -> pd.DataFrame:
+def _weighted(board: ScoreTable, places: pd.DataFrame) -> pd.DataFrame:
     """Datasets × methods: the mean of each family of metrics, weighted among the families that the dataset has."""
-    families = places.index.get_level_values("metric").map(lambda name: METRICS[name].family or "")
+    families = places.index.get_level_values("metric").map(lambda name: board.metrics[name].family or "")
     by_family = places.groupby([places.index.get_level_values("dataset"), families]).mean()
-    weights = by_family.notna().mul([FAMILY_WEIGHTS.get(family, 1) for _, family in by_family.index], axis=0)
+    weight_of = {metric.family: metric.family_weight for metric in board.metrics.values()}
+    weights = by_family.notna().mul([weight_of.get(family, 1) for _, family in by_family.index], axis=0)
     # Rounded, so that equal ranks are equal in the test.
     return ((by_family * weights).groupby(level=0).sum() / weights.groupby(level=0).sum()).astype(float).round(10)
 

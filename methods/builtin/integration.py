@@ -1,6 +1,5 @@
 """Batch correction of the principal components."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from .classical import leading_components
 
 
 @method(name="harmony", family="integration", citation="Korsunsky et al. 2019", seconds=2)
-def _harmony(data: Data, *, seed: int, n_latent: PositiveInt = 10, theta: PositiveFloat = 2.0) -> Any:
+def harmony(data: Data, *, seed: int, n_latent: PositiveInt = 10, theta: PositiveFloat = 2.0) -> Any:
     """Harmony on the leading components"""
     if data.batches is None or len(np.unique(data.batches)) < 2:
         raise NotApplicable("harmony needs two batches")
@@ -31,6 +30,3 @@ def _harmony(data: Data, *, seed: int, n_latent: PositiveInt = 10, theta: Positi
         ncores=1,
         verbose=False,
     ).Z_corr
-
-
-HARMONY = replace(_harmony, needs=("harmonypy", "harmonypy"))

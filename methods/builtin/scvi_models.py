@@ -61,7 +61,6 @@ def _count_model(model: str, modality: str, description: str, citation: str) -> 
         description=description,
         citation=citation,
         fixed={"model": model, "corrects_batches": False, "n_own_genes": None},
-        needs=("scvi", "scvi-tools"),
     )
 
 

@@ -1,30 +1,34 @@
-"""Handing each setting to the methods and stages that have it."""
+"""From what a sweep names to its methods, each with all its settings, and the settings of the other stages."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from scsweep.errors import UsageError, unknown
+from scsweep.errors import UsageError, require_known
 from scsweep.methods.arguments import resolve_settings
 from scsweep.methods.contract import CONTROL, Method
 from scsweep.methods.program import Program
-from scsweep.methods.registry import check_installed, found
+from scsweep.methods.registry import found
 from scsweep.methods.shipping.bundle import PackedMethod, pack
-from scsweep.orchestrator.planning.resources import ResourceSettings
 from scsweep.tasks.embed.external.program_bundle import pack_program
-from scsweep.tasks.prepare.recipe import Recipe, Scoring
+from scsweep.tasks.prepare.recipe import Recipe
+from scsweep.tasks.score.declaration import Suite
+from scsweep.tasks.score.registry import find_suites
+from scsweep.tasks.score.settings import Scoring
 
 from .presets import DEFAULT_METHODS, DEFAULT_SEED, PRESETS, Preset, members
+from .resources import ResourceSettings
+from .routing import SettingsRouter, checked_settings
 from .sweep_file import MethodEntry, Sweep
 
 MAX_COMBINATIONS = 1000
-_Stage = TypeVar("_Stage", bound=BaseModel)
+_RESOURCES = list(ResourceSettings.model_fields)
+ResourcesBySize = Callable[[int, int], ResourceSettings]
+"""From a file's numbers of cells and features."""
 
 
 @dataclass(frozen=True)
@@ -33,133 +37,113 @@ class Configuration:
     """By the name that results show."""
     only_on: dict[str, str | None]
     """The one modality, if any, to which the preset keeps each method."""
-    wishes: dict[str, Callable[[int, int], ResourceSettings]]
-    """By method, from a file's numbers of cells and features."""
-    stage_wishes: dict[str, ResourceSettings]
+    method_resources: dict[str, ResourcesBySize]
+    stage_resources: dict[str, ResourceSettings]
     recipe: Recipe
+    suites: dict[str, Suite]
     scoring: Scoring
     seeds: list[int]
-    group_studies: bool
-    """Both presets count every dataset as independent, as their publications do."""
-
-
-class Settings:
-    """``name`` reaches every owner that has it; ``owner.name`` reaches one, and wins."""
-
-    def __init__(self, given: Mapping[str, Any] | None) -> None:
-        self._given = given or {}
-        self._known: set[str] = set()
-
-    def take(self, owner: str, names: Sequence[str], *, shared: bool = True) -> dict[str, Any]:
-        keys = [(name, name) for name in names if shared] + [(name, f"{owner}.{name}") for name in names]
-        self._known.update(key for _, key in keys)
-        return {name: self._given[key] for name, key in keys if key in self._given}
-
-    def stage(self, owner: str, model: type[_Stage], defaults: Mapping[str, Any] | None = None) -> _Stage:
-        return _checked(model, {**(defaults or {}), **self.take(owner, list(model.model_fields))})
-
-    def refuse_unused(self, what: str = "setting") -> None:
-        for key in sorted(self._given.keys() - self._known):
-            owner, _, name = key.rpartition(".")
-            if name == "seed":
-                raise UsageError("The seed is not a setting. Use --seeds.")
-            if isinstance(self._given[key], Mapping):
-                raise UsageError(f"Unknown setting '{key}'. Write one method's settings as {key}.NAME: VALUE.")
-            owners = {known.rpartition(".")[0] for known in self._known}
-            if owner not in owners:
-                raise UsageError(f"Setting '{key}': {unknown('method or stage', owner, owners - {''})}")
-            raise UsageError(unknown(what, key, (k for k in self._known if k.rpartition(".")[0] == owner)))
-
-
-def _checked(model: type[_Stage], values: Mapping[str, Any]) -> _Stage:
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UsageError(f"Setting {first['loc'][0]} = {first['input']!r}: {first['msg']}.") from None
+    preset: Preset | None
 
 
 def configure(sweep: Sweep) -> Configuration:
-    entries, preset = _with_preset(sweep)
+    preset = _chosen_preset(sweep)
     defaults = preset.settings if preset else {}
-    settings, grid = Settings(sweep.settings), Settings(sweep.grid)
+    settings = SettingsRouter(sweep.settings)
+    grid = SettingsRouter(sweep.grid)
     methods: dict[str, PackedMethod] = {}
     only_on: dict[str, str | None] = {}
-    wishes: dict[str, Callable[[int, int], ResourceSettings]] = {}
-    for entry in [*entries, *[MethodEntry(method="controls")] * sweep.controls]:
+    method_resources: dict[str, ResourcesBySize] = {}
+    for entry in _method_entries(sweep, preset):
         for wanted, modality in members(entry.method):
             with found(wanted) as declared:
                 method = preset.version_of(declared) if preset else declared
-                check_installed(method)
-                for label, packed in _combinations(method, entry, defaults, settings, grid, sweep.locate):
-                    if methods.setdefault(label, packed).identity != packed.identity:
-                        raise UsageError(f"Two different methods are named '{label}'. Give one another name.")
-                    wishes[label] = _wishes(method, entry, settings)
+                for name, packed in _grid_points(method, entry, defaults, settings, grid, sweep.locate):
+                    if methods.setdefault(name, packed).identity != packed.identity:
+                        raise UsageError(f"Two different methods are named '{name}'. Give one another name.")
+                    method_resources[name] = _resources_by_size(method, entry, settings)
                     # Named anywhere without the preset's limit, a method runs wherever it applies.
-                    only_on[label] = modality if only_on.get(label, modality) == modality else None
-    recipe = settings.stage("prepare", Recipe, defaults.get("prepare"))
-    scoring = settings.stage("score", Scoring, defaults.get("score"))
-    stage_wishes = {
-        stage: _checked(ResourceSettings, settings.take(stage, ["memory_gb", "time_limit"], shared=False))
-        for stage in ("prepare", "score")
-    }
-    seeds = list(dict.fromkeys(sweep.seeds or [preset.seed if preset else DEFAULT_SEED]))
+                    only_on[name] = modality if only_on.get(name, modality) == modality else None
+    configuration = Configuration(
+        methods=methods,
+        only_on=only_on,
+        method_resources=method_resources,
+        stage_resources={
+            stage: checked_settings(ResourceSettings, settings.take_addressed(stage, ["memory_gb", "time_limit"]))
+            for stage in ("prepare", "score")
+        },
+        recipe=settings.stage("prepare", Recipe, defaults.get("prepare")),
+        suites={suite.name: suite for suite in find_suites(sweep.suites)},
+        scoring=settings.stage("score", Scoring, defaults.get("score")),
+        seeds=list(dict.fromkeys(sweep.seeds or [preset.seed if preset else DEFAULT_SEED])),
+        preset=preset,
+    )
     settings.refuse_unused()
     grid.refuse_unused("setting of a method in grid")
-    return Configuration(methods, only_on, wishes, stage_wishes, recipe, scoring, seeds, group_studies=preset is None)
+    return configuration
 
 
-def _with_preset(sweep: Sweep) -> tuple[list[MethodEntry], Preset | None]:
+def _chosen_preset(sweep: Sweep) -> Preset | None:
     """Naming a preset among the methods, as in ``paper,mine``, also selects it."""
-    named = [e.method.lower() for e in sweep.methods or () if isinstance(e.method, str) and e.method.lower() in PRESETS]
-    name = sweep.preset.lower() if sweep.preset else next(iter(named), None)
-    if name is not None and name not in PRESETS:
-        raise UsageError(unknown("preset", name, PRESETS))
-    entries = sweep.methods or [MethodEntry(method=wanted) for wanted in ([name] if name else DEFAULT_METHODS)]
-    return entries, PRESETS[name] if name else None
+    if sweep.preset:
+        require_known("preset", [sweep.preset.lower()], PRESETS)
+        return PRESETS[sweep.preset.lower()]
+    names = [entry.method.lower() for entry in sweep.methods or () if isinstance(entry.method, str)]
+    return next((PRESETS[name] for name in names if name in PRESETS), None)
 
 
-def _wishes(method: Method, entry: MethodEntry, settings: Settings) -> Callable[[int, int], ResourceSettings]:
-    """Resources are set like settings, but change no result and so enter no key."""
-    names = list(ResourceSettings.model_fields)
-    shared = [] if method.family == CONTROL else [name for name in names if method.gpu or name != "gpu_share"]
-    given = settings.take(method.name, shared) | settings.take(method.name, names, shared=False)
-    given |= {name: entry.settings[name] for name in names if name in entry.settings}
-    given |= settings.take(entry.name or method.name, names, shared=False)
+def _method_entries(sweep: Sweep, preset: Preset | None) -> list[MethodEntry]:
+    default_names = [preset.name] if preset else DEFAULT_METHODS
+    entries = sweep.methods or [MethodEntry(method=name) for name in default_names]
+    return [*entries, MethodEntry(method="controls")] if sweep.controls else entries
+
+
+def _resources_by_size(method: Method, entry: MethodEntry, settings: SettingsRouter) -> ResourcesBySize:
+    # A resource that is set for all methods reaches no control, and a GPU share reaches only GPU methods.
+    shared = [name for name in _RESOURCES if method.family != CONTROL and (method.gpu or name != "gpu_share")]
+    given = settings.take(method.name, shared)
+    given |= settings.take_addressed(method.name, _RESOURCES)
+    given |= {name: entry.settings[name] for name in _RESOURCES if name in entry.settings}
+    given |= settings.take_addressed(entry.name or method.name, _RESOURCES)
 
     @cache
     def for_size(cells: int, features: int) -> ResourceSettings:
         declared = method.resources(cells, features) if callable(method.resources) else method.resources
-        for name in declared.keys() - set(names):
-            raise UsageError(f"Method '{method.name}': {unknown('resource', name, names)}")
-        return _checked(ResourceSettings, {**declared, **given})
+        require_known("resource", declared, _RESOURCES, f"Method '{method.name}': ")
+        return checked_settings(ResourceSettings, {**declared, **given})
 
     for_size(1000, 1000)  # A bad value is reported before any work.
     return for_size
 
 
-def _combinations(
+def _grid_points(
     method: Method,
     entry: MethodEntry,
     defaults: Mapping[str, dict[str, Any]],
-    settings: Settings,
-    grid: Settings,
+    settings: SettingsRouter,
+    grid: SettingsRouter,
     locate: Callable[[str], Path],
 ) -> Iterator[tuple[str, PackedMethod]]:
     """The method at each point of its grid, under a name such as ``ccvgae(dropout=0;w_kl=0.1)``."""
-    names, label = list(method.parameters), entry.name or method.name
-    for name in ((entry.settings.keys() - ResourceSettings.model_fields.keys()) | entry.grid.keys()) - set(names):
-        raise UsageError(f"Method '{method.name}': {unknown('setting', name, names)}")
-    given = {name: value for name, value in defaults.get(method.name, {}).items() if name in names}
-    given |= settings.take(method.name, names)
-    given |= entry.settings | settings.take(label, names, shared=False)
-    axes = {name: values for name, values in grid.take(method.name, names).items() if name not in entry.settings}
+    parameters = list(method.parameters)
+    shown_name = entry.name or method.name
+    in_entry = [*(name for name in entry.settings if name not in _RESOURCES), *entry.grid]
+    require_known("setting", in_entry, parameters, f"Method '{method.name}': ")
+
+    # Each line outranks those above it.
+    given = {name: value for name, value in defaults.get(method.name, {}).items() if name in parameters}
+    given |= settings.take(method.name, parameters)
+    given |= entry.settings
+    given |= settings.take_addressed(shown_name, parameters)
+
+    axes = {name: values for name, values in grid.take(method.name, parameters).items() if name not in entry.settings}
     axes |= entry.grid
-    if (size := math.prod(map(len, axes.values()))) > MAX_COMBINATIONS:
-        raise UsageError(f"The grid of '{label}' has {size} combinations; the limit is {MAX_COMBINATIONS}.")
+    size = math.prod(map(len, axes.values()))
+    if size > MAX_COMBINATIONS:
+        raise UsageError(f"The grid of '{shown_name}' has {size} combinations; the limit is {MAX_COMBINATIONS}.")
     for values in product(*axes.values()):
         resolved = resolve_settings(method, given | dict(zip(axes, values, strict=True)))
         is_program = isinstance(method.function, Program)
         packed = pack_program(method, resolved, locate) if is_program else pack(method, resolved)
         point = ";".join(f"{name}={packed.settings[name]}".removesuffix(".0") for name in sorted(axes))
-        yield f"{label}({point})" if point else label, packed
+        yield f"{shown_name}({point})" if point else shown_name, packed

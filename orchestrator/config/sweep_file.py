@@ -1,36 +1,28 @@
-"""What a user asks for, from files, a cohort table or a sweep file, checked before any work."""
+"""What a user asks for, in options or in a sweep file, checked before any work."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 from ruamel.yaml import YAML, YAMLError
 
+from scsweep.cohort.options import READING_OPTIONS
 from scsweep.cohort.sources import datasets_in
-from scsweep.errors import UsageError, unknown
+from scsweep.errors import UsageError, require_known
 from scsweep.methods.program import program
+from scsweep.util.validation import validating
 
-Source = str | Path | Mapping[str, Any]
+DataSource = str | Path | Mapping[str, Any]
+Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
 _Model = TypeVar("_Model", bound=BaseModel)
 _SWEEP_SUFFIXES = (".yaml", ".yml")
-_FOR_EVERY_DATASET = {
-    "label_key",
-    "batch_key",
-    "modality",
-    "cell_table",
-    "layer",
-    "files",
-    "orientation",
-    "round_counts",
-}
-Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
 
 
 class MethodEntry(BaseModel):
     """A method, or a group of them, with settings of its own."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     method: Any
     name: str | None = Field(default=None, min_length=1)
@@ -39,9 +31,9 @@ class MethodEntry(BaseModel):
 
 
 class Sweep(BaseModel):
-    """The fields of a sweep file."""
+    """The fields of a sweep file, apart from the reading options, which go into each dataset."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     datasets: list[Any]
     methods: list[Any] | None = Field(default=None, min_length=1)
@@ -51,22 +43,16 @@ class Sweep(BaseModel):
     grid: Grid = {}
     suites: list[str] | None = None
     controls: bool = True
-    label_key: str | None = None
-    batch_key: str | None = None
-    modality: str | None = None
-    cell_table: str | None = None
-    layer: str | None = None
-    files: str | None = None
-    orientation: str | None = None
-    round_counts: bool | None = None
     out: str | None = None
+    tracking: bool = True
     tracking_uri: str | None = None
     _folder: Path = PrivateAttr(default_factory=Path)
-    _typed: list[Any] = PrivateAttr(default_factory=list)
+    _callers_values: list[Any] = PrivateAttr(default_factory=list)
 
     def locate(self, setting: str) -> Path:
         """The path in a setting: from the sweep file's folder, unless the caller gave it."""
-        return (Path() if setting in self._typed else self._folder) / Path(setting).expanduser()
+        start = Path() if setting in self._callers_values else self._folder
+        return start / Path(setting).expanduser()
 
     @field_validator("datasets", "methods", "seeds", "suites", mode="before")
     @classmethod
@@ -74,33 +60,26 @@ class Sweep(BaseModel):
         return value if value is None else _as_list(value)
 
 
-def _as_list(value: Any) -> list[Any]:
-    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping) and not hasattr(value, "obs")
-    return list(value) if several else [value]
-
-
-def build_sweep(data: Source | Iterable[Source], **options: Any) -> Sweep:
-    """A sweep whose `datasets` are checked `Dataset`s. Options that are not None override a sweep file's."""
-    sources = _as_list(data)
-    fields: dict[str, Any] = {"datasets": sources}
-    folder, where = Path(), ""
-    if any(isinstance(s, str | Path) and Path(s).suffix.lower() in _SWEEP_SUFFIXES for s in sources):
-        if len(sources) > 1:
-            raise UsageError("A sweep file stands alone: list the other datasets in it.")
-        path = Path(sources[0]).expanduser()
-        folder, where, fields = path.parent, f"{path}: ", _read_sweep_file(path, options.get("settings") or {})
-
+def build_sweep(data: DataSource | Iterable[DataSource], **options: Any) -> Sweep:
+    """A sweep whose `datasets` are checked `Dataset`s. Options that are not None outrank a sweep file's."""
     given = {name: value for name, value in options.items() if value is not None}
-    sweep = _validated(Sweep, fields | given, "")
-    sweep._folder, sweep._typed = folder, list(given.get("settings", {}).values())
-    sweep.settings = fields.get("settings", {}) | sweep.settings
+    if "cell_table" in given:  # It is relative to the working folder, even beside a sweep file.
+        given["cell_table"] = Path(given["cell_table"]).expanduser().absolute()
+    sources = _as_list(data)
+    file = _sweep_file_among(sources)
+    from_file = _read_sweep_file(file, given.get("settings", {})) if file else {"datasets": sources}
+    fields = from_file | given
+
+    sweep = _validated(Sweep, fields, also_known=READING_OPTIONS)
+    if sweep.tracking_uri and not sweep.tracking:
+        raise UsageError("Tracking is off, and a tracking URI is given. Leave out one of the two.")
+    sweep._folder = file.parent if file else Path()
+    sweep._callers_values = list(given.get("settings", {}).values())
+    sweep.settings = from_file.get("settings", {}) | sweep.settings
     if sweep.methods:
         sweep.methods = [_method_entry(entry, "methods: ", Path()) for entry in sweep.methods]
-
-    if "cell_table" in given:  # As typed, not relative to a sweep file.
-        sweep.cell_table = str(Path(given["cell_table"]).expanduser().absolute())
-    shared = sweep.model_dump(include=_FOR_EVERY_DATASET, exclude_none=True)
-    sweep.datasets = datasets_in(sweep.datasets, folder, shared, where)
+    reading = {name: fields[name] for name in READING_OPTIONS if name in fields}
+    sweep.datasets = datasets_in(sweep.datasets, sweep._folder, reading, f"{file}: " if file else "")
     return sweep
 
 
@@ -112,7 +91,45 @@ def parse_value(text: str) -> Any:
         return text
 
 
+def _as_list(value: Any) -> list[Any]:
+    is_anndata = hasattr(value, "obs")
+    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping) and not is_anndata
+    return list(value) if several else [value]
+
+
+def _sweep_file_among(sources: list[Any]) -> Path | None:
+    paths = [Path(source) for source in sources if isinstance(source, str | Path)]
+    if not any(path.suffix.lower() in _SWEEP_SUFFIXES for path in paths):
+        return None
+    if len(sources) > 1:
+        raise UsageError("A sweep file stands alone: list the other datasets in it.")
+    return paths[0].expanduser()
+
+
 def _read_sweep_file(path: Path, overriding: Mapping[str, Any]) -> dict[str, Any]:
+    """Its fields, with paths taken from its folder, and without the settings that `overriding` has."""
+    fields = {}
+    for name, value in _read_yaml(path).items():
+        if value is not None:
+            fields[name] = value
+        elif str(name).endswith("_key"):  # As in a cohort table, a blank key means none.
+            fields[name] = ""
+    sweep = _validated(Sweep, fields, f"{path}: ", also_known=READING_OPTIONS)
+    fields["settings"] = _without(sweep.settings, overriding)
+    fields["grid"] = _without(sweep.grid, overriding)
+    if sweep.methods:
+        fields["methods"] = [_method_entry(entry, f"{path}: methods: ", path.parent) for entry in sweep.methods]
+        for entry in fields["methods"]:
+            if isinstance(entry.method, str) and ".py:" in entry.method:
+                entry.method = str(path.parent / Path(entry.method).expanduser())
+            entry.settings = _without(entry.settings, overriding)
+            entry.grid = _without(entry.grid, overriding)
+    if sweep.out is not None and "://" not in sweep.out:
+        fields["out"] = str(path.parent / Path(sweep.out).expanduser())
+    return fields
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UsageError(f"File not found: {path}. Correct the path, or make one with `scsweep init`.")
     try:
@@ -123,43 +140,29 @@ def _read_sweep_file(path: Path, overriding: Mapping[str, Any]) -> dict[str, Any
         raise UsageError(f"{path}{place} is not valid YAML: {getattr(error, 'problem', error)}.") from None
     if not isinstance(fields, dict):
         raise UsageError(f"{path} must hold fields such as 'datasets:' and 'methods:'. See `scsweep init`.")
-    # As in a cohort table, a blank label or batch key means none.
-    fields = {k: "" if v is None else v for k, v in fields.items() if v is not None or str(k).endswith("_key")}
-    sweep = _validated(Sweep, fields, f"{path}: ")
-    fields["settings"], fields["grid"] = _without(sweep.settings, overriding), _without(sweep.grid, overriding)
-    if sweep.methods:
-        fields["methods"] = [_method_entry(entry, f"{path}: methods: ", path.parent) for entry in sweep.methods]
-        for entry in fields["methods"]:
-            if isinstance(entry.method, str) and ".py:" in entry.method:
-                entry.method = str(path.parent / Path(entry.method).expanduser())
-            entry.settings, entry.grid = _without(entry.settings, overriding), _without(entry.grid, overriding)
-    if sweep.out is not None and "://" not in sweep.out:
-        fields["out"] = str(path.parent / Path(sweep.out).expanduser())
     return fields
 
 
 def _method_entry(entry: Any, where: str, folder: Path) -> MethodEntry:
     if isinstance(entry, MethodEntry):
         return entry
-    if isinstance(entry, Mapping) and "command" in entry and "method" not in entry:
+    if not isinstance(entry, Mapping):
+        return MethodEntry(method=entry)
+    if "command" in entry and "method" not in entry:
         if not entry.get("name"):
             raise UsageError(f"{where}the command {entry['command']!r} needs a name beside it.")
-        declaration: dict[str, Any] = {"folder": folder} | {k: v for k, v in entry.items() if k != "grid"}
-        entry = {"method": program(**declaration), "grid": entry.get("grid", {})}
-    return _validated(MethodEntry, entry if isinstance(entry, Mapping) else {"method": entry}, where)
+        declaration: dict[str, Any] = {"folder": folder, **entry}
+        grid = declaration.pop("grid", {})
+        entry = {"method": program(**declaration), "grid": grid}
+    return _validated(MethodEntry, entry, where)
 
 
-def _validated(model: type[_Model], fields: Mapping[str, Any], where: str) -> _Model:
-    for name in fields.keys() - model.model_fields.keys():
-        raise UsageError(where + unknown("field", name, model.model_fields))
-    try:
+def _validated(
+    model: type[_Model], fields: Mapping[str, Any], where: str = "", also_known: Iterable[str] = ()
+) -> _Model:
+    require_known("field", fields, [*model.model_fields, *also_known], where)
+    with validating(where):
         return model.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        value = "" if first["type"] == "missing" else f" = {first['input']!r}"
-        raise UsageError(
-            f"{where}{'.'.join(p for p in first['loc'] if isinstance(p, str))}{value}: {first['msg']}."
-        ) from None
 
 
 def _without(from_file: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

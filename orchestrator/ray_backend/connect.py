@@ -1,5 +1,6 @@
 """Starting a private Ray on loopback, or joining a cluster."""
 
+import logging
 import os
 import secrets
 import site
@@ -15,11 +16,13 @@ from urllib.parse import urlsplit
 
 import psutil
 import ray
-from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from scsweep.errors import UsageError
 from scsweep.util.threads import WORKER_ENVIRONMENT
+
+from . import compat
+
+logger = logging.getLogger(__name__)
 
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": "ERROR"}
 
@@ -34,9 +37,7 @@ def connected(address: str | None, workers: int | None) -> Iterator[dict[str, st
         return
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="ray")
-        # Ray would take SIGTERM over: in Python for good, and in C++ with an abort three seconds later.
-        stack.enter_context(mock.patch("ray._private.utils.set_sigterm_handler"))
-        stack.enter_context(mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
+        stack.enter_context(compat.signals_left_alone())
         if address:
             stack.callback(ray.shutdown)
             _join(address)
@@ -46,8 +47,7 @@ def connected(address: str | None, workers: int | None) -> Iterator[dict[str, st
             parent = "/tmp" if os.name == "posix" else None
             scratch = tempfile.TemporaryDirectory(prefix="scsweep-", dir=parent, ignore_cleanup_errors=True)
             stack.enter_context(scratch)
-            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-            stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+            stack.enter_context(compat.private_local_ray())
             stack.callback(_stop_local, scratch.name)
             _start_local(Path(scratch.name), workers)
             yield WORKER_ENVIRONMENT | {"HOME": str(Path.home())}
@@ -65,13 +65,9 @@ def _start_local(scratch: Path, workers: int | None) -> None:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray on loopback.
         "RAY_USAGE_STATS_ENABLED": "0",
     }
-    AuthenticationTokenLoader.instance().reset_cache()
-    # Under `uv run`, Ray would otherwise copy the working folder and rebuild the environment.
-    with (
-        mock.patch.dict(os.environ, environment),
-        mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-    ):
-        ray.init("local", num_cpus=workers, include_dashboard=False, _temp_dir=str(scratch), **_QUIET)
+    logger.info("starting a private Ray, with its logs in %s", scratch)
+    with mock.patch.dict(os.environ, environment):
+        ray.init("local", num_cpus=workers, include_dashboard=False, **compat.files_in(str(scratch)), **_QUIET)
 
 
 def _stop_local(scratch: str) -> None:
@@ -90,6 +86,7 @@ def _stop_local(scratch: str) -> None:
 
 
 def _join(address: str) -> None:
+    logger.info("joining Ray at %s", address)
     try:
         if address != "auto":
             # Ray itself keeps trying a dead address for many minutes.

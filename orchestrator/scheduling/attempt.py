@@ -1,62 +1,33 @@
-"""One attempt at a task, as the driver follows it."""
+"""One attempt at a task."""
 
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
-import ray
-from ray import exceptions
-
-from scsweep.orchestrator.planning.plan import Task
-from scsweep.orchestrator.planning.resources import Cause, Request
-from scsweep.orchestrator.ray_backend.nodes import Nodes
-from scsweep.orchestrator.ray_backend.worker import Outcome, Outcomes
+from scsweep.orchestrator.execution.interface import Cause, Failure, Outcome, Outcomes
+from scsweep.orchestrator.planning.requests import Request
+from scsweep.orchestrator.planning.tasks import Task
 
 
 @dataclass(eq=False)
 class Attempt:
     task: Task
     request: Request
-    grace: float = 0
-    """Seconds beyond the time limit."""
-    stream: Any = None
+    """While the attempt is queued, what it would like. Once it is submitted, what it asked for."""
+    score_keys: dict[str, str]
+    """Those of the task's scores that no earlier attempt has stored."""
+    earlier_causes: tuple[Cause, ...] = ()
     where: dict[str, Any] = field(default_factory=dict)
-    """Node, process and time, once the worker has begun."""
+    """Node, process and time, once a worker has begun it."""
     began: float | None = None
-    received: list[ray.ObjectRef] = field(default_factory=list)
-
-    def advance(self, nodes: Nodes) -> Outcomes | None:
-        """Take the stream's next item, which must be ready. Gives the outcomes once the stream has ended."""
-        try:
-            if (reference := next(self.stream, None)) is None:
-                ray.get(self.stream.completed())  # Raises if an error ended the stream.
-                return ray.get(self.received[0])
-            if self.began is None:
-                self.where, self.began = ray.get(reference), time.monotonic()
-            else:
-                self.received.append(reference)
-        except exceptions.RayError as error:
-            return self.failed(*self._explained(error, nodes), str(error))
-        return None
+    """On the executor's clock."""
 
     @property
-    def overdue(self) -> bool:
-        return self.began is not None and time.monotonic() - self.began > self.request.time_limit + self.grace
+    def number(self) -> int:
+        return len(self.earlier_causes) + 1
 
-    def failed(self, cause: Cause, reason: str, traceback: str = "") -> Outcomes:
-        info = {"started": time.time()} if self.began is None else {"seconds": time.monotonic() - self.began}
-        return dict.fromkeys(self.task.suites or [""], Outcome(info, None, reason, traceback, cause))
-
-    def _explained(self, error: Exception, nodes: Nodes) -> tuple[Cause, str]:
-        inner = error.cause if isinstance(error, exceptions.RayTaskError) else error
-        if isinstance(inner, exceptions.OutOfMemoryError):
-            return "memory", "Ray ended the worker because its node was running out of memory."
-        if isinstance(inner, exceptions.RuntimeEnvSetupError):
-            return "error", "Ray could not set up the worker's environment."
-        if isinstance(inner, exceptions.RayError) and not isinstance(inner, exceptions.RaySystemError):
-            died = isinstance(inner, exceptions.WorkerCrashedError | exceptions.RayActorError)
-            if died and (not self.where or nodes.is_alive(self.where["node"])):
-                return "crash", "The worker process died: it crashed, or was killed for its memory."
-            return "lost", f"The worker's node was lost ({type(inner).__name__})."
-        last_line = str(inner).strip().rpartition("\n")[2]
-        return "error", f"The worker could not load the task ({last_line}). Install the driver's scsweep on every node."
+    def failed_with(self, failure: Failure, now: float) -> Outcomes:
+        """The outcomes of an attempt that gave none of its own."""
+        info = {"started": time.time()} if self.began is None else {"seconds": now - self.began}
+        keys = list(self.score_keys.values()) or [self.task.key]
+        return dict.fromkeys(keys, Outcome(info, failure=failure))

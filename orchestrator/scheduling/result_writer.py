@@ -7,9 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from scsweep.errors import StorageError
-from scsweep.orchestrator.ray_backend.worker import Outcomes
-from scsweep.tasks.score.registry import SUITES
-from scsweep.tasks.store.shards import Shard, Store, embedding_table
+from scsweep.orchestrator.execution.interface import Outcome, Outcomes
+from scsweep.orchestrator.planning.plan import Plan
+from scsweep.tasks.embed.stage import Embedded
+from scsweep.tasks.score.stage import Scores
+from scsweep.tasks.store.shards import Shard, embedding_table
 from scsweep.tasks.store.status import record_failure
 
 from .attempt import Attempt
@@ -18,57 +20,77 @@ PATIENCE_SECONDS = 30
 
 
 class ResultWriter:
-    def __init__(self, store: Store, run_id: str, tell: Callable[[str], None]) -> None:
-        self._store, self._run_id, self._tell = store, run_id, tell
-        self._embeddings: dict[str, Shard] = {}
+    def __init__(self, plan: Plan, warn: Callable[[str], None]) -> None:
+        self._plan = plan
+        self._store = plan.store
+        self._warn = warn
+        self._unscored: dict[str, Shard] = {}
 
     def embedding(self, key: str) -> Shard:
         """Kept in memory from its arrival until it is scored."""
-        if key not in self._embeddings:
-            self._embeddings[key] = self._store.require("embeddings", key)
-        return self._embeddings[key]
+        if key not in self._unscored:
+            self._unscored[key] = self._store.require("embeddings", key)
+        return self._unscored[key]
 
-    def record(self, attempt: Attempt, outcomes: Outcomes, *, final: bool) -> None:
+    def write(self, attempt: Attempt, outcomes: Outcomes, *, final: bool) -> None:
         """Waits a while for a full disk to be freed or a store to come back, since the result exists nowhere else."""
         deadline = None
         while True:
             try:
-                return self._write(attempt, outcomes, final)
+                for key, outcome in outcomes.items():
+                    self._write_outcome(attempt, key, outcome, final=final)
+                break
             except StorageError as error:
                 if deadline is None:
                     deadline = time.monotonic() + PATIENCE_SECONDS
-                    self._tell(f"{error} Trying again for {PATIENCE_SECONDS} s.")
+                    self._warn(f"{error} Trying again for {PATIENCE_SECONDS} s.")
                 if time.monotonic() >= deadline:
                     raise
                 time.sleep(1)
+        if attempt.task.stage == "score":
+            self._unscored.pop(attempt.task.run.embed_key, None)
 
-    def _write(self, attempt: Attempt, outcomes: Outcomes, final: bool) -> None:
-        task, store, request = attempt.task, self._store, attempt.request
-        asked = {"threads": request.cpus, "memory_gb": request.memory_gb, "gpu_share": request.gpu_share}
-        for suite, outcome in outcomes.items():
-            key, value = task.suites.get(suite, task.key), outcome.value
-            info: dict[str, Any] = (
-                attempt.where | outcome.info | asked | {"stage": task.stage, "attempt": task.attempts}
-            )
-            if outcome.failure:
-                info["cause"] = outcome.cause
-                record_failure(store, key, self._run_id, outcome.failure, outcome.traceback, info, final=final)
-            elif outcome.skipped:
-                store.write("skips", key, pa.table({"reason": [outcome.skipped]}), info)
-            elif task.stage == "prepare":
-                for cells_key, table in value.items():
-                    if not store.intact("cells", cells_key):
-                        store.write("cells", cells_key, table, info)
-            elif task.stage == "embed":
-                shard = Shard(
-                    embedding_table(value.array), info | {"notes": value.notes, "used_batches": value.used_batches}
-                )
-                store.write("embeddings", key, shard.table, shard.info)
-                self._embeddings[key] = shard
-            else:
-                if SUITES[suite].keeps_columns:
-                    store.write("maps", key, value.per_cell, {})
-                made = {"embed": self.embedding(task.cell.embed_key).info, "score": info | {"notes": value.notes}}
-                store.write("scores", key, value.table, made)
-        if task.stage == "score":
-            self._embeddings.pop(task.cell.embed_key, None)
+    def _write_outcome(self, attempt: Attempt, key: str, outcome: Outcome, *, final: bool) -> None:
+        stage = attempt.task.stage
+        info = {
+            **attempt.where,
+            **outcome.info,
+            "threads": attempt.request.cpus,
+            "memory_gb": attempt.request.memory_gb,
+            "gpu_share": attempt.request.gpu_share,
+            "stage": stage,
+            "attempt": attempt.number,
+        }
+        if failure := outcome.failure:
+            info |= {"cause": failure.cause, "unmeasured": failure.unmeasured}
+            launch_id = self._plan.manifest.launch_id
+            record_failure(self._store, key, launch_id, failure.reason, failure.traceback, info, final=final)
+        elif outcome.skipped:
+            self._store.write("skips", key, pa.table({"reason": [outcome.skipped]}), info)
+        elif stage == "prepare":
+            self._write_cells(outcome.value, info)
+        elif stage == "embed":
+            self._write_embedding(key, outcome.value, info)
+        else:
+            self._write_scores(attempt, key, outcome.value, info)
+
+    def _write_cells(self, tables: dict[str, pa.Table], info: dict[str, Any]) -> None:
+        for key, table in tables.items():
+            if not self._store.intact("cells", key):
+                self._store.write("cells", key, table, info)
+
+    def _write_embedding(self, key: str, embedded: Embedded, info: dict[str, Any]) -> None:
+        info = info | {"notes": embedded.notes, "used_batches": embedded.used_batches}
+        table = embedding_table(embedded.array)
+        self._store.write("embeddings", key, table, info)
+        self._unscored[key] = Shard(table, info)
+
+    def _write_scores(self, attempt: Attempt, key: str, scores: Scores, info: dict[str, Any]) -> None:
+        (suite,) = (name for name, score_key in attempt.score_keys.items() if score_key == key)
+        if self._plan.configuration.suites[suite].stores_cells:
+            self._store.write("maps", key, scores.per_cell, {})
+        stages = {
+            "embed": self.embedding(attempt.task.run.embed_key).info,
+            "score": info | {"notes": scores.notes, "details": scores.details},
+        }
+        self._store.write("scores", key, scores.table, stages)

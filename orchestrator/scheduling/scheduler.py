@@ -1,32 +1,30 @@
-"""The driver's loop: keep the cluster busy, and try again what ran out of memory or was lost."""
+"""The driver's loop: keep the executor busy, store what comes back, and try again what can be mended."""
 
-import heapq
-import itertools
+import logging
 import math
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-import ray
-
-from scsweep.orchestrator.planning.plan import Plan, Task
-from scsweep.orchestrator.planning.resources import LearnedResources, Request, after_failure
+from scsweep.orchestrator.execution.interface import Died, Event, Executor, Failure, Job, JobResult, Outcomes, Started
+from scsweep.orchestrator.planning.plan import Plan
+from scsweep.orchestrator.planning.requests import Request, first_request
+from scsweep.orchestrator.planning.tasks import Task
 from scsweep.orchestrator.progress import Progress
-from scsweep.orchestrator.ray_backend.nodes import Nodes
-from scsweep.orchestrator.ray_backend.pool import Pool
-from scsweep.orchestrator.ray_backend.worker import Outcomes
-from scsweep.tasks.store.manifest import DatasetRecord
 
 from .attempt import Attempt
+from .capacity import Capacity
+from .queues import AttemptQueue
 from .result_writer import ResultWriter
+from .sizing import Sizing
 from .task_inputs import TaskInputs
 
+logger = logging.getLogger(__name__)
+
 _SMALLEST_WINDOW = 4
-_READERS_ON_A_BARE_HEAD = 2
+_READERS_ON_A_HEAD_WITHOUT_CPUS = 2
 _CHECK_SECONDS = 0.5
-_SETUP_SECONDS = 4 * 3600
+_PROGRAM_SETUP_SECONDS = 4 * 3600
 
 
 class Scheduler:
@@ -34,197 +32,231 @@ class Scheduler:
         self,
         plan: Plan,
         tasks: list[Task],
-        environment: dict[str, str],
-        nodes: Nodes,
-        limit: int | None,
+        executor: Executor,
         progress: Progress,
-        on_cell_end: Callable[[int], None],
+        on_run_end: Callable[[int], None],
+        *,
+        max_running: int | None = None,
+        wait_for_nodes: float | None = None,
     ) -> None:
-        self._plan, self._nodes, self._limit = plan, nodes, limit
-        self._progress, self._on_cell_end = progress, on_cell_end
-        self._pool, self._lessons = Pool(environment, nodes), LearnedResources(plan.store)
-        self._recorder = ResultWriter(plan.store, plan.manifest.run_id, progress.tell)
-        self._orders = TaskInputs(plan, tasks, self._recorder)
-        self._queues: dict[str, list[tuple[Any, ...]]] = {lane: [] for lane in ("score", "embed", "prepare", "gpu")}
-        self._arrival = itertools.count()
-        self._running: dict[Any, Attempt] = {}
-        self._tasks_left = Counter(index for task in tasks for index in task.waiting)
-        self._gpu_tasks_left = {task for task in tasks if plan.request(task).gpu_share}
-        self._seconds = {name: method.seconds for name, method in plan.configuration.methods.items()}
-        self._checked = 0.0
+        """`on_run_end` is given the position in the manifest of each run that has ended."""
+        self._plan = plan
+        self._executor = executor
+        self._progress = progress
+        self._on_run_end = on_run_end
+        self._max_running = max_running
+        self._capacity = Capacity(executor, wait_for_nodes)
+        self._sizing = Sizing(plan, self._capacity)
+        self._writer = ResultWriter(plan, progress.warn)
+        self._inputs = TaskInputs(plan, tasks, self._writer)
+
+        self._seconds_by_method = {name: method.seconds for name, method in plan.configuration.methods.items()}
+        self._cpu_queues = {name: AttemptQueue(plan, self._seconds_by_method) for name in ("prepare", "embed", "score")}
+        self._gpu_queue = AttemptQueue(plan, self._seconds_by_method)
+        self._running: dict[Job, Attempt] = {}
+        self._n_on_gpus = 0
+        self._tasks_left_by_run = Counter(index for task in tasks for index in task.run_indices)
+        self._gpu_tasks_left = {task for task in tasks if first_request(plan, task).gpu_share}
+        self._last_check = -math.inf
         for task in tasks:
             if task.is_first:
-                self._enqueue(task)
+                self._queue_task(task)
 
-    def run(self, check_lease: Callable[[], None]) -> None:
+    def run(self, check_lease: Callable[[], None] = lambda: None) -> None:
+        if not self._capacity.cpus:
+            self._progress.warn(
+                f"The cluster has no CPUs yet. Waiting up to {self._capacity.wait_seconds:g} s for workers."
+            )
         try:
-            while self._running or any(self._queues.values()):
+            while self._running or self._gpu_queue or any(self._cpu_queues.values()):
                 check_lease()
-                self._nodes.refresh()
-                self._feed_gpus()
-                self._feed_cpus()
-                self._collect()
-                if time.monotonic() - self._checked > _CHECK_SECONDS:
-                    self._check_on_attempts()
+                self._start_gpu_attempts()
+                self._start_cpu_attempts()
+                for event in self._executor.wait(_CHECK_SECONDS):
+                    self._handle(event)
+                if self._executor.now() - self._last_check >= _CHECK_SECONDS:
+                    self._check_running()
         finally:
-            for stream in self._running:
-                self._pool.cancel(stream)
-            self._pool.shrink(fully=True)
+            for job in self._running:
+                self._executor.cancel(job)
+            self._executor.release_gpu_workers(more_to_come=False)
 
-    def _collect(self) -> None:
-        if awaited := [*self._running, *self._pool.awaited]:
-            ray.wait(awaited, timeout=_CHECK_SECONDS, fetch_local=False)
-        streams = list(self._running)
-        while streams and (streams := ray.wait(streams, num_returns=len(streams), timeout=0, fetch_local=False)[0]):
-            for stream in streams:
-                if outcomes := self._running[stream].advance(self._nodes):
-                    self._pool.release(stream, failed=any(outcome.failure for outcome in outcomes.values()))
-                    self._conclude(self._running.pop(stream), outcomes)
-            streams = [stream for stream in streams if stream in self._running]
+    # Starting attempts
 
-    def _dataset(self, task: Task) -> DatasetRecord:
-        return self._plan.manifest.datasets[task.cell.dataset]
+    def _queue_task(self, task: Task) -> None:
+        self._queue(Attempt(task, first_request(self._plan, task), task.score_keys))
 
-    def _enqueue(self, task: Task) -> None:
-        """Retries first, then large datasets and slow methods, so that no long task runs alone at the end."""
-        lane = "gpu" if self._request(task).gpu_share else task.stage
-        order = (not task.causes, -self._dataset(task).n_cells, -self._seconds[task.cell.method], next(self._arrival))
-        heapq.heappush(self._queues[lane], (*order, task))
-
-    def _request(self, task: Task) -> Request:
-        """A stated request stands as it is. An estimate, or a lesson from another cluster, must fit a node."""
-        request = task.retry or self._lessons.apply(task.owner, self._dataset(task), self._plan.request(task))
-        if not self._nodes.uses_gpu(request):
-            request = request._replace(gpu_share=0)
-        most = max(self._largest_gb(task, request), self._plan.wishes(task).memory_gb or 0)
-        return request._replace(memory_gb=min(request.memory_gb, most))
-
-    def _largest_gb(self, task: Task, request: Request) -> float:
-        return self._nodes.home.memory_gb if task.stage == "prepare" else self._nodes.largest_gb(request)
-
-    def _refusal(self, task: Task, request: Request) -> str | None:
-        if task.stage != "prepare":
-            return self._nodes.refusal(request)
-        if request.memory_gb > (offered := self._nodes.home.memory_gb):
-            return f"Files are read on the driver's node, which offers {offered:g} GB. Lower prepare.memory_gb."
-        return None
-
-    def _feed_gpus(self) -> None:
-        queue = self._queues["gpu"]
-        self._pool.notice_started()
-        # Embeddings wait in the driver's memory until they are scored.
-        while (
-            queue and len(self._queues["score"]) <= 4 * self._window and len(self._running) < (self._limit or math.inf)
-        ):
-            task = queue[0][-1]
-            request = self._request(task)
-            if not request.gpu_share:
-                self._enqueue(heapq.heappop(queue)[-1])
-            elif self._refusal(task, request) or self._pool.has_actor(
-                request, min(len(queue), self._limit or len(queue))
-            ):
-                self._start(heapq.heappop(queue)[-1], request)
-            else:
-                return
-        if not queue:
-            self._pool.shrink(fully=not self._gpu_tasks_left)
+    def _queue(self, attempt: Attempt) -> None:
+        if self._sizing.fitted(attempt).gpu_share:
+            self._gpu_queue.push(attempt)
+        else:
+            self._cpu_queues[attempt.task.stage].push(attempt)
 
     @property
     def _window(self) -> int:
-        """More than can run: the surplus waits in Ray, starts without delay, and makes an autoscaler add nodes."""
-        return max(2 * self._nodes.cpus, _SMALLEST_WINDOW)
+        """More CPU jobs than can run: the surplus starts without delay, and makes an autoscaler add nodes."""
+        return max(2 * self._capacity.cpus, _SMALLEST_WINDOW)
 
-    def _feed_cpus(self) -> None:
-        """Finish cells first, and open another dataset only when CPUs or GPUs would have nothing to do."""
-        queues = self._queues
-        while len(self._running) < (self._limit or self._window + self._pool.n_on_gpus):
-            gpus_starve = self._gpu_tasks_left and not queues["gpu"] and self._pool.n_on_gpus
-            lanes = ["score", "prepare", "embed"] if gpus_starve else ["score", "embed", "prepare"]
-            lane = next((lane for lane in lanes if queues[lane] and (lane != "prepare" or self._may_prepare())), None)
-            if lane is None:
+    def _start_gpu_attempts(self) -> None:
+        queue = self._gpu_queue
+        max_running = self._max_running or math.inf
+        # Embeddings wait in the driver's memory until they are scored, so training must not run far ahead.
+        while queue and len(self._running) < max_running and len(self._cpu_queues["score"]) <= 4 * self._window:
+            request = self._sizing.fitted(queue.peek())
+            if not request.gpu_share:  # No GPU came in time.
+                self._queue(queue.pop())
+                continue
+            is_refused = self._sizing.refusal(queue.peek().task, request) is not None
+            if not is_refused and not self._executor.reserve_gpu_worker(request, int(min(len(queue), max_running))):
                 return
-            task = heapq.heappop(queues[lane])[-1]
-            if (request := self._request(task)).gpu_share:  # A GPU has come since it was queued.
-                self._enqueue(task)
+            self._start(queue.pop(), request)
+        if not queue:
+            self._executor.release_gpu_workers(more_to_come=bool(self._gpu_tasks_left))
+
+    def _start_cpu_attempts(self) -> None:
+        max_running = self._max_running or self._window + self._n_on_gpus
+        while len(self._running) < max_running and (queue := self._next_cpu_queue()):
+            attempt = queue.pop()
+            request = self._sizing.fitted(attempt)
+            if request.gpu_share:  # A GPU has come since it was queued.
+                self._gpu_queue.push(attempt)
             else:
-                self._start(task, request)
+                self._start(attempt, request)
+
+    def _next_cpu_queue(self) -> AttemptQueue | None:
+        """Finish runs first, and open another dataset only when CPUs or GPUs would have nothing to do."""
+        gpus_need_a_dataset = self._n_on_gpus and self._gpu_tasks_left and not self._gpu_queue
+        stages = ["score", "prepare", "embed"] if gpus_need_a_dataset else ["score", "embed", "prepare"]
+        for stage in stages:
+            if self._cpu_queues[stage] and (stage != "prepare" or self._may_prepare()):
+                return self._cpu_queues[stage]
+        return None
 
     def _may_prepare(self) -> bool:
-        preparing = sum(attempt.task.stage == "prepare" for attempt in self._running.values())
-        room = max(self._nodes.cpus, self._pool.n_on_gpus, 1) + 1 - self._orders.n_prepared
-        return preparing < min(room, self._nodes.home.cpus or _READERS_ON_A_BARE_HEAD)
+        n_preparing = sum(attempt.task.stage == "prepare" for attempt in self._running.values())
+        most_datasets = max(self._capacity.cpus, self._n_on_gpus, 1) + 1
+        most_readers = self._capacity.driver_node.cpus or _READERS_ON_A_HEAD_WITHOUT_CPUS
+        return n_preparing + self._inputs.n_prepared < most_datasets and n_preparing < most_readers
 
-    def _start(self, task: Task, request: Request) -> None:
-        task.attempts += 1
-        is_program = task.stage == "embed" and self._plan.configuration.methods[task.cell.method].program
-        # A program's worker keeps its time, so as to keep its log too, and not to count building its environment.
-        attempt = Attempt(task, request, grace=_SETUP_SECONDS if is_program else 0)
-        if refusal := self._refusal(task, request):
-            self._conclude(attempt, attempt.failed("error", refusal))
-        else:
-            attempt.stream = self._pool.submit(
-                request, *self._orders.of(task, request), at_home=task.stage == "prepare"
-            )
-            self._running[attempt.stream] = attempt
-
-    def _check_on_attempts(self) -> None:
-        """End those that have run too long, or waited too long for a node."""
-        self._checked = time.monotonic()
-        for attempt in list(self._running.values()):
-            task, limit = attempt.task, attempt.request.time_limit
-            if attempt.overdue:
-                reason = f"Stopped at the time limit of {limit:g} s. For longer: --set {task.owner}.time_limit=SECONDS"
-                outcomes = attempt.failed("time", reason)
-            elif attempt.began is None and (refusal := self._refusal(task, attempt.request)):
-                outcomes = attempt.failed("error", refusal)
-            else:
-                continue
-            self._pool.cancel(attempt.stream)
-            self._conclude(self._running.pop(attempt.stream), outcomes)
-        self._progress.update(sum(a.began is not None for a in self._running.values()), max(1, self._nodes.cpus))
-
-    def _conclude(self, attempt: Attempt, outcomes: Outcomes) -> None:
-        task, request, retry = attempt.task, attempt.request, None
-        failed = {suite: outcome for suite, outcome in outcomes.items() if outcome.failure}
-        if failed:
-            # Where suites fail in different ways, the one that another attempt could mend decides.
-            worst = min(failed.values(), key=lambda outcome: outcome.cause == "error")
-            task.causes.append("memory" if worst.cause == "gpu_memory" and not request.gpu_share else worst.cause)
-            retry = after_failure(request, task.causes, self._largest_gb(task, request))
-            if retry:
-                self._progress.tell(f"retry  {task}, with {retry}: {worst.failure}")
-            elif worst.cause not in ("error", "time"):
-                tried = f" Gave up after attempt {task.attempts}, with {request}."
-                outcomes = outcomes | {suite: replace(o, failure=f"{o.failure}{tried}") for suite, o in failed.items()}
-        self._recorder.record(attempt, outcomes, final=retry is None)
-        if retry:
-            task.retry, task.suites = retry, {suite: key for suite, key in task.suites.items() if suite in failed}
-            self._enqueue(task)
+    def _start(self, attempt: Attempt, request: Request) -> None:
+        attempt.request = request
+        if refusal := self._sizing.refusal(attempt.task, request):
+            self._fail(attempt, Failure("error", refusal, unmeasured=True))
             return
-        if not failed:
-            peak = max(outcome.info["peak_memory_mb"] for outcome in outcomes.values())
-            self._lessons.learn(task.owner, self._dataset(task), request, task.causes, peak)
-            if task.stage == "prepare":
-                self._orders.hold(task, attempt.received[1:])
-        self._finish(task, outcomes)
+        logger.debug(
+            "submitting %s of %s with %s, attempt %d", attempt.task.stage, attempt.task, request, attempt.number
+        )
+        job = self._inputs.job(attempt)
+        self._executor.submit(job)
+        self._running[job] = attempt
+        self._n_on_gpus += request.gpu_share > 0
 
-    def _finish(self, task: Task, outcomes: Outcomes) -> None:
-        failure = next((outcome.failure for outcome in outcomes.values() if outcome.failure), None)
+    # Following attempts
+
+    def _handle(self, event: Event) -> None:
+        if isinstance(event, Started):
+            attempt = self._running[event.job]
+            attempt.where = event.where
+            attempt.began = self._executor.now()
+        elif isinstance(event, Died):
+            self._fail(self._remove(event.job), event.failure)
+        else:
+            self._end_attempt(self._remove(event.job), event.result)
+
+    def _remove(self, job: Job) -> Attempt:
+        self._n_on_gpus -= job.request.gpu_share > 0
+        return self._running.pop(job)
+
+    def _check_running(self) -> None:
+        """End the attempts that have run too long, or waited too long for a node."""
+        self._last_check = self._executor.now()
+        self._capacity.refresh()
+        for job, attempt in list(self._running.items()):
+            if failure := self._reason_to_stop(attempt):
+                self._executor.cancel(job)
+                self._fail(self._remove(job), failure)
+        n_begun = sum(attempt.began is not None for attempt in self._running.values())
+        self._progress.update(n_begun, slots=min(self._max_running or math.inf, max(1, self._capacity.cpus)))
+
+    def _reason_to_stop(self, attempt: Attempt) -> Failure | None:
+        task = attempt.task
+        if attempt.began is None:
+            refusal = self._sizing.refusal(task, attempt.request)
+            return Failure("error", refusal, unmeasured=True) if refusal else None
+        limit = attempt.request.time_limit
+        is_program = task.stage == "embed" and self._plan.configuration.methods[task.run.method].program is not None
+        # A program's worker keeps its time limit itself, so as to save its log and not to count its installation.
+        grace = _PROGRAM_SETUP_SECONDS if is_program else 0
+        if self._executor.now() - attempt.began <= limit + grace:
+            return None
+        advice = f"For longer: --set {task.settings_name}.time_limit=SECONDS"
+        return Failure("time", f"Stopped at the time limit of {limit:g} s. {advice}")
+
+    # Ending attempts
+
+    def _fail(self, attempt: Attempt, failure: Failure) -> None:
+        self._end_attempt(attempt, JobResult(attempt.failed_with(failure, self._executor.now())))
+
+    def _end_attempt(self, attempt: Attempt, result: JobResult) -> None:
+        task = attempt.task
+        outcomes = result.outcomes
+        failure = _first_failure(outcomes)
+        logger.debug("%s of %s ended: %s", task.stage, task, failure.reason if failure else "ok")
+        if failure is None:
+            self._writer.write(attempt, outcomes, final=True)
+            self._sizing.learn_from(attempt, outcomes)
+            if result.kept:
+                self._inputs.hold(task, result.kept)
+            self._end_task(task, outcomes)
+        elif self._executor.starts_new_processes and (retry := self._sizing.retry_of(attempt, outcomes)):
+            self._progress.warn(f"retry  {task}, with {retry.request}: {failure.reason}")
+            self._writer.write(attempt, outcomes, final=False)
+            self._queue(retry)
+        else:
+            outcomes = _marked_as_last(attempt, outcomes)
+            self._writer.write(attempt, outcomes, final=True)
+            self._end_task(task, outcomes)
+
+    def _end_task(self, task: Task, outcomes: Outcomes) -> None:
+        """After a failure or a skip, the tasks that follow it end too, without running."""
+        failure = _first_failure(outcomes)
         skipped = next((outcome.skipped for outcome in outcomes.values() if outcome.skipped), None)
-        seconds = None if failure or skipped else sum(outcome.info["seconds"] for outcome in outcomes.values())
-        for ended in task.family() if seconds is None else [task]:
-            self._progress.task_ended(ended, seconds)
-            self._orders.task_ended(ended)
-            self._gpu_tasks_left.discard(ended)
-        if seconds is not None:
+        succeeded = not failure and not skipped
+        if succeeded:
+            seconds = sum(outcome.info["seconds"] for outcome in outcomes.values())
             if task.stage == "embed":
-                self._seconds[task.cell.method] = seconds
+                self._seconds_by_method[task.run.method] = seconds
+            self._forget(task, seconds)
             for follower in task.followers:
-                self._enqueue(follower)
-        for index in task.waiting:
-            if index in self._tasks_left:
-                self._tasks_left[index] -= 1
-                if seconds is None or not self._tasks_left[index]:
-                    del self._tasks_left[index]
-                    self._progress.cell_ended(self._plan.manifest.cells[index], failure, skipped)
-                    self._on_cell_end(index)
+                self._queue_task(follower)
+        else:
+            for ended in task.with_descendants():
+                self._forget(ended, seconds=None)
+
+        for index in task.run_indices:
+            if index not in self._tasks_left_by_run:
+                continue
+            self._tasks_left_by_run[index] -= 1
+            if not succeeded or not self._tasks_left_by_run[index]:
+                del self._tasks_left_by_run[index]
+                self._progress.run_ended(self._plan.manifest.runs[index], failure and failure.reason, skipped)
+                self._on_run_end(index)
+
+    def _forget(self, task: Task, seconds: float | None) -> None:
+        self._progress.task_ended(task, seconds)
+        self._inputs.task_ended(task)
+        self._gpu_tasks_left.discard(task)
+
+
+def _first_failure(outcomes: Outcomes) -> Failure | None:
+    return next((outcome.failure for outcome in outcomes.values() if outcome.failure), None)
+
+
+def _marked_as_last(attempt: Attempt, outcomes: Outcomes) -> Outcomes:
+    """Say how far the retries went, in the failures of a kind that is retried."""
+    suffix = f" Gave up after attempt {attempt.number}, with {attempt.request}."
+    marked = dict(outcomes)
+    for key, outcome in outcomes.items():
+        if (failure := outcome.failure) and failure.cause not in ("error", "time"):
+            marked[key] = replace(outcome, failure=failure._replace(reason=failure.reason + suffix))
+    return marked

@@ -1,80 +1,99 @@
-"""What a worker is sent for each task, and the prepared datasets that this refers to."""
+"""The job for each attempt, and the prepared datasets that jobs refer to."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-import ray
-
-from scsweep.orchestrator.planning.plan import Plan, Task
-from scsweep.orchestrator.planning.resources import Request, usable
-from scsweep.orchestrator.ray_backend import worker
+from scsweep.cohort.columns import BATCH
+from scsweep.orchestrator.execution import jobs
+from scsweep.orchestrator.execution.interface import Job
+from scsweep.orchestrator.planning.plan import Plan
+from scsweep.orchestrator.planning.tasks import Task
 from scsweep.tasks.embed.external.job import Allowance
-from scsweep.tasks.pipeline import PrepareOrder
-from scsweep.tasks.score.inputs import ScoreInput, codes
-from scsweep.tasks.score.registry import SUITES
+from scsweep.tasks.pipeline import Needs, columns_of
+from scsweep.tasks.score.inputs import Columns, codes_of
+from scsweep.tasks.store.keys import from_counts_key
 from scsweep.tasks.store.shards import embedding_array
 
+from .attempt import Attempt
 from .result_writer import ResultWriter
+
+_CACHED_DATASETS = 64
 
 
 class TaskInputs:
-    def __init__(self, plan: Plan, tasks: list[Task], recorder: ResultWriter) -> None:
-        self._plan, self._recorder = plan, recorder
-        self._prepared: dict[str, list[ray.ObjectRef]] = {}
-        """The matrices and the evidence of each dataset in flight."""
-        self._users = {member: task.key for task in tasks if task.stage == "prepare" for member in task.family()}
-        self._users_left = Counter(self._users.values())
-        self._annotations = lru_cache(64)(self._read_annotations)
+    def __init__(self, plan: Plan, tasks: list[Task], writer: ResultWriter) -> None:
+        self._plan = plan
+        self._writer = writer
+        self._prepared: dict[str, Mapping[str, Any]] = {}
+        """By prepare key, the handles of what that job kept."""
+        self._prepare_key_of = {
+            user: task.key for task in tasks if task.stage == "prepare" for user in task.with_descendants()
+        }
+        self._users_left = Counter(self._prepare_key_of.values())
+        self._columns = lru_cache(_CACHED_DATASETS)(self._read_columns)
 
     @property
     def n_prepared(self) -> int:
+        """How many datasets are in memory."""
         return len(self._prepared)
 
-    def hold(self, task: Task, objects: list[ray.ObjectRef]) -> None:
-        self._prepared[task.key] = objects
+    def hold(self, task: Task, kept: Mapping[str, Any]) -> None:
+        self._prepared[task.key] = kept
 
     def task_ended(self, task: Task) -> None:
-        if dataset := self._users.pop(task, None):
-            self._users_left[dataset] -= 1
-            if not self._users_left[dataset]:
-                self._prepared.pop(dataset, None)
+        """A prepared dataset is let go with the last task that needs it."""
+        if key := self._prepare_key_of.pop(task, None):
+            self._users_left[key] -= 1
+            if not self._users_left[key]:
+                self._prepared.pop(key, None)
 
-    def of(self, task: Task, request: Request) -> tuple[Any, ...]:
-        """A stage of `worker`, and its arguments."""
-        configuration, dataset = self._plan.configuration, self._plan.manifest.datasets[task.cell.dataset]
-        if task.stage == "prepare":
-            return worker.preparing, self._prepare_order(task)
-        labels, batches = self._annotations(dataset.cells_key)
-        if task.stage == "embed":
-            # To a method, the cells without a batch are one more.
-            shown = None if batches is None else np.where(batches < 0, batches.max() + 1, batches)
-            method = configuration.methods[task.cell.method]
-            given = (self._prepared[dataset.prepare_key][0], shown, method, task.cell.seed)
-            if method.program is None:
-                return worker.embedding, *given, request.cpus
-            allowed = Allowance(request.cpus, usable(request.gpu_share), request.time_limit, self._plan.manifest.run_id)
-            return worker.running_program, *given, allowed
-        reads_counts = any("counts" in SUITES[name].reads for name in task.suites)
-        evidence = self._prepared[dataset.prepare_key][1] if reads_counts else None
-        subject = ScoreInput(embedding_array(self._recorder.embedding(task.cell.embed_key).table), labels, batches)
-        return worker.scoring, subject, evidence, dataset.batches, list(task.suites), configuration.scoring
+    def job(self, attempt: Attempt) -> Job:
+        build = {"prepare": self._prepare_job, "embed": self._embed_job, "score": self._score_job}
+        return build[attempt.task.stage](attempt)
 
-    def _prepare_order(self, task: Task) -> PrepareOrder:
-        plan = self._plan
-        names = dict.fromkeys(plan.manifest.cells[index].dataset for index in task.waiting)
-        datasets = [plan.manifest.datasets[name] for name in names]
-        methods = [plan.configuration.methods[t.cell.method] for t in task.followers if t.stage == "embed"]
-        return PrepareOrder(
-            datasets,
-            plan.survey.stamp(datasets[0].path),
-            sorted({method.obsm for method in methods if method.obsm is not None}),
-            any(method.input == "all_counts" for method in methods),
-            {name for member in task.family() for name in member.suites},
-            plan.configuration.scoring,
+    def _prepare_job(self, attempt: Attempt) -> Job:
+        task = attempt.task
+        manifest = self._plan.manifest
+        configuration = self._plan.configuration
+        names = dict.fromkeys(manifest.runs[index].dataset for index in task.run_indices)
+        records = [manifest.datasets[name] for name in names]
+        methods = [configuration.methods[later.run.method] for later in task.followers if later.stage == "embed"]
+        suites = {suite for later in task.with_descendants() for suite in later.score_keys}
+        needs = Needs(
+            suites=[configuration.suites[name] for name in sorted(suites)],
+            scoring=configuration.scoring,
+            obsm=sorted({method.obsm for method in methods if method.obsm is not None}),
+            all_counts=any(method.input == "all_counts" for method in methods),
         )
+        arguments = jobs.PrepareArguments(task.key, records, needs, self._plan.files.stamp(records[0].path))
+        return Job(jobs.prepare_job, arguments, attempt.request, on_driver_node=True)
 
-    def _read_annotations(self, key: str) -> tuple[np.ndarray | None, np.ndarray | None]:
-        cells = self._plan.store.require("cells", key).table
-        return codes(cells["label"].to_numpy()), codes(cells["batch"].to_numpy())
+    def _embed_job(self, attempt: Attempt) -> Job:
+        run = attempt.task.run
+        request = attempt.request
+        dataset = self._plan.manifest.datasets[run.dataset]
+        method = self._plan.configuration.methods[run.method]
+        allowance = Allowance(request.cpus, request.usable_gpu_share, request.time_limit, self._plan.manifest.launch_id)
+        batches = codes_of(self._columns(dataset.cells_key), BATCH)
+        arguments = jobs.EmbedArguments(run.embed_key, method, run.seed, batches, allowance)
+        inputs = {jobs.MATRICES: self._prepared[dataset.prepare_key][jobs.MATRICES]}
+        return Job(jobs.embed_job, arguments, request, inputs, uses_own_cuda=method.program is not None)
+
+    def _score_job(self, attempt: Attempt) -> Job:
+        run = attempt.task.run
+        configuration = self._plan.configuration
+        dataset = self._plan.manifest.datasets[run.dataset]
+        suites = {key: configuration.suites[name] for name, key in attempt.score_keys.items()}
+        embedding = embedding_array(self._writer.embedding(run.embed_key).table)
+        arguments = jobs.ScoreArguments(suites, embedding, self._columns(dataset.cells_key), configuration.scoring)
+        inputs = {
+            suite.name: self._prepared[dataset.prepare_key][from_counts_key(dataset, suite.from_counts)]
+            for suite in suites.values()
+            if suite.from_counts
+        }
+        return Job(jobs.score_job, arguments, attempt.request, inputs)
+
+    def _read_columns(self, cells_key: str) -> Columns:
+        return columns_of(self._plan.store.require("cells", cells_key).table.to_pandas())

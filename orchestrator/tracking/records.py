@@ -47,7 +47,7 @@ def identity(manifest: Manifest, cell: Run) -> str:
 
 
 def run_record(manifest: Manifest, result: RunResult, attempts: list[dict[str, Any]]) -> MlflowRecord:
-    cell, stages, made = result.cell, result.stages, result.stages.get("embed", {})
+    cell, stages, made = result.run, result.stages, result.stages.get("embed", {})
     rows = [row for rows in result.scores.values() for row in rows]
     values: dict[str, Any] = {row["metric"]: row["value"] for row in rows}
     values |= result.usage | {name: made.get(name) for name in ("peak_gpu_memory_mb", "memory_gb", "gpu_share")}

@@ -41,7 +41,7 @@ class Mirror:
 
         # Runs of an earlier grid go to MLflow's bin, and come back if that grid does.
         if len(self._known) > 1:
-            for left in self._known.keys() - {_PARENT, *(identity(self._manifest, c) for c in self._manifest.cells)}:
+            for left in self._known.keys() - {_PARENT, *(identity(self._manifest, c) for c in self._manifest.runs)}:
                 if self._known[left].active:
                     self._client.delete_run(self._known[left].run_id)
 
@@ -50,7 +50,7 @@ class Mirror:
         self._failed.refresh()
         for start in range(0, len(indices), _CELLS_PER_WRITE):
             part = indices[start : start + _CELLS_PER_WRITE]
-            results = self._store.map(lambda index: read_run(self._store, manifest, manifest.cells[index]), part)
+            results = self._store.map(lambda index: read_run(self._store, manifest, manifest.runs[index]), part)
             ran = [result for result in results if result.status in ("ok", "failed")]
             self._write([run_record(manifest, result, self._failed.history(manifest, result)) for result in ran])
             self._statuses.update(zip(part, (result.status for result in results), strict=True))
@@ -71,7 +71,7 @@ class Mirror:
         return self._known[cell]
 
     def finish(self) -> None:
-        self.sync([index for index in range(len(self._manifest.cells)) if self._statuses.get(index) != "ok"])
+        self.sync([index for index in range(len(self._manifest.runs)) if self._statuses.get(index) != "ok"])
         counts = Counter(self._statuses.values())
         tags = {f"cells.{status}": counts[status] for status in ("ok", "failed", "skipped")}
         tags |= {"datasets": len(self._manifest.datasets), "methods": len(self._manifest.methods)}

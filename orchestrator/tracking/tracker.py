@@ -75,7 +75,7 @@ class Tracker:
         self._pipe.close()
         self._errors.close()
 
-    def cell_ended(self, index: int) -> None:
+    def run_ended(self, index: int) -> None:
         self._send(str(index))
 
     def finish(self) -> str | None:

@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from scsweep.analysis.exports import to_csv
 from scsweep.cohort.cohort_table import read_cohort
 from scsweep.cohort.dataset import Dataset, by_modality, check_names
 from scsweep.cohort.load import LoadedDataset
@@ -18,6 +17,7 @@ from scsweep.cohort.sources import datasets_in
 from scsweep.errors import DatasetError
 from scsweep.orchestrator.downloads import load_showing_progress
 from scsweep.util.console import plain_console
+from scsweep.util.spreadsheets import to_csv
 from scsweep.util.urls import public_name
 
 _SPENT = {"files": None, "orientation": None, "round_counts": False, "sha256": None}

@@ -8,12 +8,13 @@ from scsweep.methods.contract import Method
 from scsweep.methods.groups import BUILTIN, GROUPS
 from scsweep.methods.registry import found, installed_names, named
 from scsweep.orchestrator.config.presets import PRESETS
-from scsweep.orchestrator.planning.resources import ResourceSettings
-from scsweep.tasks.prepare.recipe import Recipe, Scoring
-from scsweep.tasks.score.registry import SUITES
+from scsweep.orchestrator.config.resources import ResourceSettings
+from scsweep.tasks.prepare.recipe import Recipe
+from scsweep.tasks.score.registry import all_suites
+from scsweep.tasks.score.settings import Scoring
 from scsweep.util.console import plain_console
 
-from .render.status import print_table
+from .render.tables import print_table
 
 Table = tuple[Sequence[str], list[Sequence[Any]]]
 
@@ -42,7 +43,7 @@ def _groups() -> Table:
 
 def _metrics() -> Table:
     rows: list[Sequence[Any]] = [
-        [m.name, s.name, m.better or "-", m.description] for s in SUITES.values() for m in s.metrics
+        [m.name, s.name, m.better or "-", m.description] for s in all_suites().values() for m in s.metrics
     ]
     return ["metric", "suite", "better", "description"], rows
 

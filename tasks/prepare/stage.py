@@ -40,6 +40,23 @@ class Prepared:
     raw: Counts | None = None
     """The whole file, where some method asks for ``all_counts``."""
 
+    @classmethod
+    def without_counts(cls, n_cells: int) -> "Prepared":
+        """For cells of which only embeddings are known. It has no features, and so no components."""
+        no_features = sparse.csr_matrix((n_cells, 0), dtype=np.float32)
+        return cls(
+            modality="",
+            cells=np.arange(n_cells),
+            unselected_detected=np.empty(0, int),
+            features=np.empty(0, str),
+            counts=no_features,
+            lognorm=no_features,
+            pcs=no_features.toarray(),
+            depth=np.zeros(n_cells),
+            clip=np.inf,
+            n_cells_read=n_cells,
+        )
+
     def all_counts(self) -> sparse.csr_matrix:
         assert self.raw is not None
         return self.raw.matrix[self.cells]

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scsweep.tasks.prepare.recipe import Scoring
-
+from .declaration import Undefined
 from .inputs import ScoreInput
 from .neighbours import Neighbours, nearest
 from .pairwise import Pairwise
-from .registry import Undefined
+from .settings import Scoring
 
 MIN_CELLS = 10
 WIDEST_SEARCH = 89

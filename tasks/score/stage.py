@@ -1,15 +1,16 @@
-"""Stage 3: one suite of metrics on one embedding."""
+"""One suite of metrics on one embedding."""
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from scsweep.tasks.prepare.recipe import Scoring
 from scsweep.util.threads import pinned
 
-from .inputs import ScoreInput
-from .registry import Suite, Undefined
+from .declaration import Suite, Undefined, load_function
+from .inputs import ScoreInput, only_roles
+from .settings import Scoring
 
 _SCORES = pa.schema({"metric": pa.string(), "value": pa.float64(), "status": pa.string(), "reason": pa.string()})
 
@@ -19,18 +20,22 @@ class Scores(NamedTuple):
     """A row per metric, with a value or the reason for none."""
     per_cell: pa.Table
     notes: dict[str, float]
+    details: dict[str, Any]
 
 
 def score(inputs: ScoreInput, suite: Suite, settings: Scoring) -> Scores:
+    compute = load_function(suite.compute)
+    # A suite sees only the columns that are in its key.
+    inputs = replace(inputs, columns=only_roles(inputs.columns, suite.roles))
     with pinned():
-        scored = suite.compute(inputs, settings)
-    rows: list[dict[str, str | float]] = []
-    for metric in suite.metrics:
-        value = scored.values[metric.name]
-        if isinstance(value, Undefined):
-            rows.append({"metric": metric.name, "status": "skipped", "reason": value.reason})
-        elif math.isfinite(value):
-            rows.append({"metric": metric.name, "status": "ok", "value": float(value)})
-        else:
-            raise FloatingPointError(f"The metric {metric.name} came out as {value}.")
-    return Scores(pa.Table.from_pylist(rows, _SCORES), pa.table(scored.per_cell), scored.notes)
+        result = compute(inputs, settings)
+    rows = [_row(metric.name, result.values[metric.name]) for metric in suite.metrics]
+    return Scores(pa.Table.from_pylist(rows, _SCORES), pa.table(result.per_cell), result.notes, result.details)
+
+
+def _row(metric: str, value: float | Undefined) -> dict[str, str | float]:
+    if isinstance(value, Undefined):
+        return {"metric": metric, "status": "skipped", "reason": value.reason}
+    if not math.isfinite(value):
+        raise FloatingPointError(f"The metric {metric} came out as {value}.")
+    return {"metric": metric, "status": "ok", "value": float(value)}

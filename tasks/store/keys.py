@@ -1,28 +1,46 @@
 """Chained content keys. No path, host, dataset name or list order enters one."""
 
+from scsweep.cohort.columns import BATCH
 from scsweep.methods.shipping.bundle import PackedMethod
-from scsweep.tasks.prepare.recipe import Recipe, Scoring
-from scsweep.tasks.score.registry import Suite
+from scsweep.methods.shipping.fingerprint import Fingerprint
+from scsweep.tasks.score.declaration import FromCounts, Suite, load_function
+from scsweep.tasks.score.registry import BUILTIN_SUITES
+from scsweep.tasks.score.settings import Scoring
 from scsweep.util.hashing import digest
+
+from .manifest import DatasetRecord
 
 # Raise this whenever anything that a method is given could change for the same file and recipe.
 PREPARE_VERSION = 2
 
 
-def prepare_key(sha256: str, modality: str, layer: str | None, recipe: Recipe) -> str:
-    return digest("prepare", PREPARE_VERSION, sha256, modality, layer, recipe.model_dump())
+def prepare_key(dataset: DatasetRecord) -> str:
+    return digest("prepare", PREPARE_VERSION, dataset.sha256, dataset.modality, dataset.layer, dataset.recipe)
 
 
-def cells_key(prepared: str, label_column: str | None, batch_column: str | None) -> str:
-    return digest("cells", prepared, label_column, batch_column)
+def cells_key(dataset: DatasetRecord) -> str:
+    return digest("cells", dataset.prepare_key, dataset.column_identities(list(dataset.columns)))
 
 
-def embed_key(prepared: str, method: PackedMethod, seed: int, batch_column: str | None) -> str:
-    return digest("embed", prepared, method.name, method.identity, seed, batch_column if method.uses_batches else None)
+def from_counts_key(dataset: DatasetRecord, from_counts: FromCounts) -> str:
+    """Tells apart what one prepare task computes for datasets that differ in their columns. It is not stored."""
+    return digest(from_counts.name, dataset.column_identities(list(from_counts.roles)))
 
 
-def score_key(
-    embedded: str, suite: Suite, settings: Scoring, label_column: str | None, batch_column: str | None
-) -> str:
-    columns = ("labels" in suite.reads and label_column, "batches" in suite.reads and batch_column)
-    return digest("score", embedded, columns, suite.name, suite.version, [getattr(settings, n) for n in suite.settings])
+def embed_key(dataset: DatasetRecord, method: PackedMethod, seed: int) -> str:
+    shown = dataset.column_identities([BATCH] if method.uses_batches else [])
+    return digest("embed", dataset.prepare_key, method.name, method.identity, seed, shown)
+
+
+def suite_identity(suite: Suite, settings: Scoring) -> str:
+    """A built-in suite counts by its version, and any other by its code as well."""
+    code = []
+    if suite not in BUILTIN_SUITES:
+        declared = [suite.compute, suite.from_counts.compute] if suite.from_counts else [suite.compute]
+        code = [Fingerprint(function.__module__).of(function) for function in map(load_function, declared)]
+    values = [getattr(settings, name) for name in suite.settings]
+    return digest(suite.name, suite.version, [metric.name for metric in suite.metrics], values, code)
+
+
+def score_key(dataset: DatasetRecord, embed_key: str, suite: Suite, suite_identity: str) -> str:
+    return digest("score", embed_key, suite_identity, dataset.column_identities(suite.all_roles))

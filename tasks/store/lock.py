@@ -14,8 +14,8 @@ from .files import Files
 
 _LOCK = ".driver.lock"
 _LEASE = ".driver.lease"
-BEAT_SECONDS = 3.0
-_MISSED_BEATS = 4
+RENEWAL_SECONDS = 3.0
+_MISSED_RENEWALS = 4
 
 
 @contextmanager
@@ -37,23 +37,25 @@ def sole_driver(files: Files) -> Iterator[Callable[[], None]]:
 
 
 def _taken(files: Files) -> UsageError:
-    return UsageError(f"Another run is writing to {files.root}. Wait for it, or choose another --out.")
+    return UsageError(f"Another scsweep is writing to {files.root}. Wait for it, or choose another --out.")
 
 
 def _leased(files: Files) -> Iterator[Callable[[], None]]:
     """A live driver keeps changing the lease. Watching for that needs no two clocks to agree."""
     if found := files.get(_LEASE):
-        for _ in range(_MISSED_BEATS):
-            time.sleep(BEAT_SECONDS)
+        for _ in range(_MISSED_RENEWALS):
+            time.sleep(RENEWAL_SECONDS)
             if files.get(_LEASE) not in (found, None):
                 raise _taken(files)
-    name, stop, lost = uuid.uuid4().hex.encode(), threading.Event(), threading.Event()
+    name = uuid.uuid4().hex.encode()
+    stop = threading.Event()
+    lost = threading.Event()
 
     def is_ours() -> bool:
         return (files.get(_LEASE) or name).startswith(name)
 
-    def beat() -> None:
-        while not stop.wait(BEAT_SECONDS):
+    def renew() -> None:
+        while not stop.wait(RENEWAL_SECONDS):
             with suppress(OSError):  # An outage is for the writes of results to report.
                 if not is_ours():
                     return lost.set()
@@ -61,19 +63,19 @@ def _leased(files: Files) -> Iterator[Callable[[], None]]:
 
     def check() -> None:
         if lost.is_set():
-            raise StorageError(f"Another run has taken over {files.root}.")
+            raise StorageError(f"Another scsweep has taken over {files.root}.")
 
     files.put(_LEASE, name)
-    time.sleep(BEAT_SECONDS / 3)  # Of two drivers that start together, the later write wins.
+    time.sleep(RENEWAL_SECONDS / 3)  # Of two drivers that start together, the later write wins.
     if not is_ours():
         raise _taken(files)
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
     try:
         yield check
     finally:
         stop.set()
-        heart.join()
+        renewer.join()
         with suppress(OSError):
             if is_ours():
                 files.remove(_LEASE)

@@ -1,11 +1,15 @@
-"""`sweep.json`: the grid of the latest run, and the content keys under which its results are stored."""
+"""`sweep.json`: the latest grid of runs, and the content keys under which their results are stored."""
 
 import json
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, computed_field, model_validator
 
+from scsweep.cohort.columns import BATCH, LABEL
 from scsweep.errors import UsageError
+from scsweep.tasks.score.declaration import Metric, Suite
+from scsweep.tasks.score.registry import builtin_metrics
 
 from .shards import FORMAT_VERSION, Store, check_format
 
@@ -20,15 +24,18 @@ class DatasetRecord(BaseModel):
     sha256: str | None = None
     modality: str | None = None
     study: str | None = None
-    label_key: str | None = None
-    batch_key: str | None = None
+    columns: dict[str, str] = {}
+    """The cell column of each role that has one."""
     layer: str | None = None
     cell_table: str | None = None
     table_digests: dict[str, str] = {}
-    """Of the label and batch columns that come from the cell table."""
+    """Of the columns that come from the cell table."""
     restricted: bool = False
     exclude: str | None = None
     notes: list[str] = []
+    files_read: list[str] = []
+    files_not_read: dict[str, str] = {}
+    """The source's other files, each with the reason."""
     obsm: list[str] = []
     n_cells: int = 0
     n_features: int = 0
@@ -41,14 +48,24 @@ class DatasetRecord(BaseModel):
     problem: str | None = None
     """Why the file could not even be planned; it then has no keys."""
 
-    @property
-    def labels(self) -> str | None:
-        """What stands for the labels in keys, beside the file's own hash."""
-        return self.table_digests.get(self.label_key or "", self.label_key)
+    @model_validator(mode="before")
+    @classmethod
+    def _add_columns(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Before 0.3.0, a sweep stored only ``label_key`` and ``batch_key``."""
+        stored = {role: fields[f"{role}_key"] for role in (LABEL, BATCH) if fields.get(f"{role}_key")}
+        return {"columns": stored} | fields
 
-    @property
-    def batches(self) -> str | None:
-        return self.table_digests.get(self.batch_key or "", self.batch_key)
+    @computed_field
+    def label_key(self) -> str | None:
+        return self.columns.get(LABEL)
+
+    @computed_field
+    def batch_key(self) -> str | None:
+        return self.columns.get(BATCH)
+
+    def column_identities(self, roles: list[str]) -> dict[str, str]:
+        """What stands for those roles' columns in keys, beside the file's own hash: a name, or a table's content."""
+        return {role: self.table_digests.get(column, column) for role, column in self.columns.items() if role in roles}
 
 
 class MethodRecord(BaseModel):
@@ -64,6 +81,8 @@ class MethodRecord(BaseModel):
 
 
 class Run(BaseModel):
+    """One dataset, method and seed."""
+
     dataset: str
     method: str
     seed: int
@@ -77,10 +96,12 @@ class Run(BaseModel):
 
 
 class Manifest(BaseModel):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     format: int = FORMAT_VERSION
     sweep_id: str
-    run_id: str
-    """New for each run. Only this run's failures count, since each run tries failed cells again."""
+    launch_id: str = Field(validation_alias="run_id", serialization_alias="run_id")
+    """New each time that the sweep is started. Only this launch's failures count, since each tries them again."""
     datasets: dict[str, DatasetRecord]
     methods: dict[str, MethodRecord]
     seeds: list[int]
@@ -88,8 +109,25 @@ class Manifest(BaseModel):
     """False counts every dataset as independent."""
     suites: dict[str, dict[str, str | None]]
     """Suite → metric → which direction is better."""
+    metrics: dict[str, Metric] = {}
     scoring: dict[str, Any]
-    cells: list[Run]
+    runs: list[Run] = Field(validation_alias="cells", serialization_alias="cells")
+
+    @model_validator(mode="after")
+    def _add_metrics(self) -> Self:
+        """Before 0.3.0, a sweep had only built-in metrics, and did not describe them."""
+        if not self.metrics:
+            declared = builtin_metrics()
+            self.metrics = {name: declared[name] for suite in self.suites.values() for name in suite}
+        return self
+
+    @staticmethod
+    def describe_suites(suites: Sequence[Suite]) -> dict[str, Any]:
+        """The fields ``suites`` and ``metrics``."""
+        return {
+            "suites": {suite.name: {metric.name: metric.better for metric in suite.metrics} for suite in suites},
+            "metrics": {metric.name: metric for suite in suites for metric in suite.metrics},
+        }
 
     def save(self, store: Store) -> None:
         store.put(MANIFEST, self.model_dump_json(indent=1).encode())
@@ -107,5 +145,5 @@ class Manifest(BaseModel):
             raise
         except (ValueError, KeyError, TypeError):
             raise UsageError(
-                f"{MANIFEST} in {store.root} is damaged. Delete it and run the sweep again; finished cells are kept."
+                f"{MANIFEST} in {store.root} is damaged. Delete it and run the sweep again; finished runs are kept."
             ) from None

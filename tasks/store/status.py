@@ -1,4 +1,4 @@
-"""What the shards say has become of each grid cell."""
+"""What the shards say has become of each run."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +15,7 @@ ATTEMPT_FIELDS = ("stage", "attempt", "cause", "threads", "memory_gb", "gpu_shar
 
 @dataclass(frozen=True)
 class RunResult:
-    cell: Run
+    run: Run
     status: Status
     reason: str | None = None
     traceback: str | None = None
@@ -23,83 +23,89 @@ class RunResult:
     """Rows of metric, value, status and reason, for each finished suite."""
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Time, memory and provenance of "embed" and of each finished suite."""
+    failure: dict[str, Any] = field(default_factory=dict)
+    """The same of the attempt that failed, with its stage and cause."""
 
     @property
     def usage(self) -> dict[str, float | None]:
         """Time and memory, and the notes of the method and of each suite."""
-        return {
-            **{
-                f"{'note' if stage == 'embed' else stage}.{name}": value
-                for stage, info in self.stages.items()
-                for name, value in info.get("notes", {}).items()
-            },
-            "embed_seconds": self.stages.get("embed", {}).get("seconds"),
-            "score_seconds": sum(self.stages[suite]["seconds"] for suite in self.scores) or None,
-            "peak_memory_mb": max((stage["peak_memory_mb"] for stage in self.stages.values()), default=None),
-        }
+        usage: dict[str, float | None] = {}
+        for stage, info in self.stages.items():
+            prefix = "note" if stage == "embed" else stage
+            usage |= {f"{prefix}.{name}": value for name, value in info.get("notes", {}).items()}
+        usage["embed_seconds"] = self.stages.get("embed", {}).get("seconds")
+        usage["score_seconds"] = sum(self.stages[suite]["seconds"] for suite in self.scores) or None
+        usage["peak_memory_mb"] = max((stage["peak_memory_mb"] for stage in self.stages.values()), default=None)
+        return usage
 
 
-def record_failure(
-    store: Store, key: str, run_id: str, reason: str, traceback: str, info: dict[str, Any], *, final: bool
-) -> None:
-    """Keep one failed attempt at the task `key`. Without `final`, another attempt follows."""
-    table = pa.table({"reason": [reason], "traceback": [traceback]})
-    store.write("failures", f"{key}-{run_id}-{'final' if final else info['attempt']}", table, info)
-
-
-class FailedAttempts:
-    """The failed attempts of every run."""
-
-    def __init__(self, store: Store) -> None:
-        self._store, self._names = store, set[str]()
-        self._by_key: dict[str, list[dict[str, Any]]] = {}
-        self.refresh()
-
-    def refresh(self) -> None:
-        names = [name for name in self._store.keys("failures") if name not in self._names]
-        self._names.update(names)
-        for name, shard in zip(names, self._store.map(partial(self._store.read, "failures"), names), strict=True):
-            if shard:
-                key, run_id, _ = name.split("-")
-                reason = shard.table["reason"][0].as_py()
-                self._by_key.setdefault(key, []).append(shard.info | {"run": run_id, "reason": reason})
-
-    def history(self, manifest: Manifest, result: RunResult) -> list[dict[str, Any]]:
-        """A cell's attempts in order, of the stages that have ever failed."""
-        cell = result.cell
-        keys = (manifest.datasets[cell.dataset].prepare_key, cell.embed_key, *cell.score_keys.values())
-        # One lost score task is stored under each of its suites.
-        failed = {(i["run"], i["stage"], i["attempt"], i["reason"]): i for k in keys for i in self._by_key.get(k, [])}
-        stages = {info["stage"] for info in failed.values()} if cell.embed_key else set()
-        succeeded = {
-            info["stage"]: info | {"cause": "ok"} for info in result.stages.values() if info["stage"] in stages
-        }
-        attempts = sorted([*failed.values(), *succeeded.values()], key=lambda info: info.get("started", 0))
-        return [{name: info.get(name) for name in ATTEMPT_FIELDS} for info in attempts] if stages else []
-
-
-def read_run(store: Store, manifest: Manifest, cell: Run) -> RunResult:
-    dataset = manifest.datasets[cell.dataset]
-    if cell.skipped:
-        return RunResult(cell, "skipped", cell.skipped)
+def read_run(store: Store, manifest: Manifest, run: Run) -> RunResult:
+    dataset = manifest.datasets[run.dataset]
+    if run.skipped:
+        return RunResult(run, "skipped", run.skipped)
     if dataset.problem:
-        return RunResult(cell, "failed", dataset.problem)
+        return RunResult(run, "failed", dataset.problem)
 
     scores = {}
     stages: dict[str, dict[str, Any]] = {}
-    for suite, key in cell.score_keys.items():
+    for suite, key in run.score_keys.items():
         if shard := store.read("scores", key):
             scores[suite] = shard.table.to_pylist()
             # The embedding's record is repeated here, so that tables need not read embeddings.
             stages |= {"embed": shard.info["embed"], suite: shard.info["score"]}
-    needed = (shard_name("embeddings", cell.embed_key), shard_name("cells", dataset.cells_key))
-    if len(scores) == len(cell.score_keys) and all(map(store.has, needed)):
-        return RunResult(cell, "ok", scores=scores, stages=stages)
+    needed = (shard_name("embeddings", run.embed_key), shard_name("cells", dataset.cells_key))
+    if len(scores) == len(run.score_keys) and all(map(store.has, needed)):
+        return RunResult(run, "ok", scores=scores, stages=stages)
 
-    if skip := store.read("skips", cell.embed_key):
-        return RunResult(cell, "skipped", skip.table["reason"][0].as_py())
-    for key in (cell.embed_key, *cell.score_keys.values(), dataset.prepare_key):
-        if failure := store.read("failures", f"{key}-{manifest.run_id}-final"):
+    if skip := store.read("skips", run.embed_key):
+        return RunResult(run, "skipped", skip.table["reason"][0].as_py())
+    for key in (run.embed_key, *run.score_keys.values(), dataset.prepare_key):
+        if failure := store.read("failures", f"{key}-{manifest.launch_id}-final"):
             (row,) = failure.table.to_pylist()
-            return RunResult(cell, "failed", row["reason"], row["traceback"] or None, scores, stages)
-    return RunResult(cell, "pending", scores=scores, stages=stages)
+            return RunResult(run, "failed", row["reason"], row["traceback"] or None, scores, stages, failure.info)
+    return RunResult(run, "pending", scores=scores, stages=stages)
+
+
+def record_failure(
+    store: Store, key: str, launch_id: str, reason: str, traceback: str, info: dict[str, Any], *, final: bool
+) -> None:
+    """Keep one failed attempt at the task `key`. Without `final`, another attempt follows."""
+    table = pa.table({"reason": [reason], "traceback": [traceback]})
+    store.write("failures", f"{key}-{launch_id}-{'final' if final else info['attempt']}", table, info)
+
+
+class FailedAttempts:
+    """The failed attempts of every launch of a sweep."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._shard_names: set[str] = set()
+        self._by_key: dict[str, list[dict[str, Any]]] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        names = [name for name in self._store.keys("failures") if name not in self._shard_names]
+        self._shard_names.update(names)
+        shards = self._store.map(partial(self._store.read, "failures"), names)
+        for name, shard in zip(names, shards, strict=True):
+            if shard:
+                key, launch_id, _ = name.split("-")
+                reason = shard.table["reason"][0].as_py()
+                self._by_key.setdefault(key, []).append(shard.info | {"launch": launch_id, "reason": reason})
+
+    def history(self, manifest: Manifest, result: RunResult) -> list[dict[str, Any]]:
+        """A run's attempts in order, of the stages that have ever failed."""
+        run = result.run
+        if not run.embed_key:
+            return []
+        failed = {}
+        for key in (manifest.datasets[run.dataset].prepare_key, run.embed_key, *run.score_keys.values()):
+            for info in self._by_key.get(key, []):
+                # One lost score task is stored under each of its suites.
+                failed[info["launch"], info["stage"], info["attempt"], info["reason"]] = info
+        failed_stages = {info["stage"] for info in failed.values()}
+        succeeded = {
+            info["stage"]: info | {"cause": "ok"} for info in result.stages.values() if info["stage"] in failed_stages
+        }
+        attempts = sorted([*failed.values(), *succeeded.values()], key=lambda info: info.get("started", 0))
+        return [{name: info.get(name) for name in ATTEMPT_FIELDS} for info in attempts]

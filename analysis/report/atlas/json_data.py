@@ -9,7 +9,6 @@ import pandas as pd
 
 from scsweep.analysis.report.redaction import UNSTATED, RedactedSweep, slug
 from scsweep.analysis.stats.ranks import EVERYWHERE
-from scsweep.tasks.score.registry import METRICS
 from scsweep.version import __version__
 
 DOWNLOADS = ("ranks.csv", "paired.csv", "controls.csv", "scores.csv", "datasets.csv")
@@ -39,7 +38,7 @@ def catalogue(sweep: RedactedSweep, name: str) -> dict[str, Any]:
         "cells": sweep.results.status(),
         "datasets": [dataset | {"page": f"datasets/{slug(dataset['dataset'])}.html"} for dataset in datasets],
         "methods": [method | {"page": f"methods/{slug(method['method'])}.html"} for method in methods],
-        "metrics": [vars(METRICS[metric]) for metric in sweep.results.metrics if metric in METRICS],
+        "metrics": [vars(metric) for metric in sweep.results.manifest.metrics.values()],
         "ranks": records(sweep.ranks),
         "downloads": [f"tables/{file}" for file in DOWNLOADS],
     }

@@ -10,16 +10,15 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from scsweep.analysis.exports import to_csv
 from scsweep.analysis.formatting import number, p_value, rank
 from scsweep.analysis.report.figures.gallery import BASIS_NAMES, write_figures
 from scsweep.analysis.report.figures.overview import submission_years
 from scsweep.analysis.report.figures.ranking import HEADLINES
 from scsweep.analysis.report.redaction import RedactedSweep, slug
-from scsweep.analysis.results import Results
 from scsweep.analysis.stats.ranks import EVERYWHERE
+from scsweep.analysis.summary import SweepSummary
 from scsweep.errors import UsageError, unknown
-from scsweep.tasks.score.registry import FAMILY_WEIGHTS, SUITES
+from scsweep.util.spreadsheets import to_csv
 from scsweep.version import __version__
 
 from .json_data import (
@@ -39,7 +38,7 @@ _MARK = "catalogue.json"
 _SIZE_BINS = [0, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000]
 
 
-def write_report(results: Results, folder: Path, maps: Sequence[str]) -> Path:
+def write_report(results: SweepSummary, folder: Path, maps: Sequence[str]) -> Path:
     """Built aside and swapped in, so that no page of an earlier report, with a name now restricted, stays."""
     if folder.exists() and any(folder.iterdir()) and '"generator": "scsweep' not in _read(folder / _MARK):
         raise UsageError(f"{folder} holds something other than a report. Move it away, or choose another --out.")
@@ -118,10 +117,13 @@ class _Site:
         self._page("charts.html", "cohort.html", title="Cohort", charts=self._cohort_charts())
         self._page("datasets.html", failed=failed["dataset"].value_counts().to_dict())
         self._page("methods.html")
+        described = sweep.results.manifest.metrics
         self._page(
             "metrics.html",
-            suites=SUITES.values(),
-            weights=FAMILY_WEIGHTS,
+            suites={
+                suite: [described[name] for name in names] for suite, names in sweep.results.manifest.suites.items()
+            },
+            weights={metric.family: metric.family_weight for metric in described.values() if metric.family},
             controls=records(sweep.controls.query("beats_median")),
         )
         self._page("explorer.html")

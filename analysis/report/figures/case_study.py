@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from scsweep.analysis.exports import to_csv
 from scsweep.analysis.interpretation.case import CaseStudy
+from scsweep.util.spreadsheets import to_csv
 
 from .overview import legend_keys, scatter_map
 from .style import GREY, OTHER, colours, save, short, styled

@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from scsweep.analysis.report.redaction import RedactedSweep, slug
 from scsweep.analysis.stats.ranks import EVERYWHERE
 from scsweep.methods.contract import MODALITIES
-from scsweep.tasks.score.registry import SUITES
+from scsweep.tasks.score.suites.held_out import HELD_OUT
+from scsweep.tasks.score.suites.labels import LABELS
+from scsweep.tasks.score.suites.paper import PAPER
 
 from . import grids, overview, ranking
 from .style import save, styled
@@ -66,10 +68,15 @@ def _of_modality(sweep: RedactedSweep, modality: str) -> Iterator[_Drawn]:
     caption = "Mean differences with 95% intervals. A filled point has Holm p < 0.05." + _DAGGER
     yield "differences", "paired differences", caption, ranking.forest(sweep, modality)
     for name, title, suites in (
-        ("biology", "label and held-out scores", ("labels", "held_out")),
-        ("shape", "the paper's metrics", ("paper",)),
+        ("biology", "label and held-out scores", (LABELS, HELD_OUT)),
+        ("shape", "the paper's metrics", (PAPER,)),
     ):
-        metrics = [metric.name for suite in suites for metric in SUITES[suite].metrics if metric.better]
+        metrics = [
+            name
+            for suite in suites
+            for name, better in sweep.results.manifest.suites.get(suite.name, {}).items()
+            if better
+        ]
         caption = (
             "Means over studies; darker is better, among methods that have every dataset. Controls are below the line."
             + _DAGGER

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scsweep.analysis.report.redaction import RedactedSweep
 from scsweep.analysis.stats.paired import paired_tests
 from scsweep.methods.groups import GROUPS
-from scsweep.tasks.score.registry import COMPACTNESS, INTRINSIC, METRICS
+from scsweep.tasks.score.suites.paper import COMPACTNESS, INTRINSIC
 
 from .style import BLUE, ORANGE, heading, inner_ticks, name_rows, panel_rows
 
@@ -56,7 +56,9 @@ def metric_grids(sweep: RedactedSweep, modality: str) -> Iterator[tuple[str, str
 
 def _grid(sweep: RedactedSweep, modality: str, values: dict[str, pd.DataFrame], reference: str, title: str) -> Figure:
     places = [
-        table.rank(axis=1, ascending=METRICS[m].better == "lower") for m, table in values.items() if METRICS[m].better
+        table.rank(axis=1, ascending=sweep.results.metrics[m] == "lower")
+        for m, table in values.items()
+        if sweep.results.metrics[m]
     ]
     methods = list(pd.concat(places).mean().sort_values().index)
     figure, rows = panel_rows([len(row) for row in _ROWS], len(methods), 9.5, gap=0.7)
@@ -65,14 +67,14 @@ def _grid(sweep: RedactedSweep, modality: str, values: dict[str, pd.DataFrame], 
         name_rows(panels[0], methods)
         panels[0].annotate(letter, (0, 1), (-16, 4), "axes fraction", "offset points", fontsize=9, fontweight="bold")
         for metric, axes in zip(names, panels, strict=True):
-            arrow = {"higher": " ↑", "lower": " ↓", None: ""}[METRICS[metric].better] + " †" * (
+            arrow = {"higher": " ↑", "lower": " ↓", None: ""}[sweep.results.metrics[metric]] + " †" * (
                 metric in sweep.fooled(modality)
             )
             axes.set_title(
                 (metric.replace("_", "\n", 1) if len(metric) > 16 and len(names) > 5 else metric) + arrow, pad=3
             )
             table, others = values[metric][methods], [method for method in methods if method != reference]
-            tests = paired_tests(table, sweep.datasets["unit"], reference, others, METRICS[metric].better)
+            tests = paired_tests(table, sweep.datasets["unit"], reference, others, sweep.results.metrics[metric])
             _panel(axes, table, reference, {test["method"]: test.get("p_holm") for test in tests})
     return figure
 

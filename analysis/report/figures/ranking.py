@@ -6,7 +6,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from scsweep.analysis.report.redaction import RedactedSweep
-from scsweep.tasks.score.registry import METRICS, PROBES
+from scsweep.tasks.score.suites.geometry import PROBES
 
 from .style import BLUE, GREY, ORANGE, ROW_INCHES, heading, inner_ticks, name_rows, panel_rows, short
 
@@ -74,7 +74,7 @@ def score_table(sweep: RedactedSweep, modality: str, metrics: list[str], title: 
         return None
     figure, ((axes,),) = panel_rows([1], len(means), 0.42 * means.shape[1] + 0.14, gap=0.25)
     heading(figure, f"{modality.upper()}: {title}")
-    signed = means * [-1 if METRICS[metric].better == "lower" else 1 for metric in means]
+    signed = means * [-1 if sweep.results.metrics[metric] == "lower" else 1 for metric in means]
     # A mean over fewer datasets cannot be compared with the others.
     scored = sweep.scores.loc[sweep.scores.index.isin(sweep.counted(modality), "dataset"), means.columns].dropna(
         how="all"

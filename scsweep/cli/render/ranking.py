@@ -1,7 +1,7 @@
 """Rankings, paired tests and scores on the terminal."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -10,12 +10,9 @@ from scsweep.analysis.results import Results
 from scsweep.analysis.stats.ranks import EVERYWHERE, NOT_RANKED
 from scsweep.util.console import plain_console
 
-from .status import PAPER_HEADLINES, print_table
+from .tables import print_table
 
-if TYPE_CHECKING:
-    from scsweep.analysis.interpretation.case import CaseStudy
-
-_HEADLINES = ("knn_accuracy", "held_out", *PAPER_HEADLINES)
+_HEADLINES = ("knn_accuracy", "held_out", "asw", "umap_overall", "tsne_overall", "intrinsic_overall")
 _BASES = {
     "labels": "ranked by agreement with labels",
     "held_out": "ranked by held-out features, without labels",
@@ -112,44 +109,9 @@ def _show_notes(table: pd.DataFrame) -> None:
 
 def _show_coverage(modality: str, coverage: pd.DataFrame, ranks: pd.DataFrame) -> None:
     console, states = plain_console(), ["ok", "failed", "skipped", "pending"]
-    console.print(f"\n{modality.upper()} cells: " + ", ".join(f"{coverage[state].sum()} {state}" for state in states))
+    console.print(f"\n{modality.upper()} runs: " + ", ".join(f"{coverage[state].sum()} {state}" for state in states))
     if ranks.empty or ranks["n_left_out"].iloc[0]:
         count = "All" if ranks.empty else ranks["n_left_out"].iloc[0]
         console.print(f"{count} dataset(s) are left out of the ranking: unfinished, or with no score to rank by.")
     if len(gaps := coverage[coverage["failed"].gt(0) | coverage["pending"].gt(0)]):
-        print_table("Methods with missing cells", ["method", *states], gaps[["method", *states]].to_numpy().tolist())
-
-
-def show_scores(scores: pd.DataFrame) -> None:
-    from scsweep.scoring import side_by_side
-
-    console, table = plain_console(), side_by_side(scores)
-    fooled, shown = table.attrs["beaten_by_control"], table.dropna(how="all")
-    print_table(
-        "Scores",
-        ["metric", *(name.removeprefix("control-") if name in table.attrs["controls"] else name for name in table)],
-        ([metric + (" †" if metric in fooled else ""), *map(number, row)] for metric, row in shown.iterrows()),
-    )
-    if controls := table.attrs["controls"]:
-        console.print(f"The last {len(controls)} columns are controls. † One of them beats the median embedding.")
-    if "held_out" in shown.index:
-        console.print("held_out is fair only to embeddings that never saw its features, so nothing is ranked by it.")
-    real = scores[~scores["control"]]
-    for (status, reason), group in real.groupby(["status", "reason"]):
-        names = (
-            ""
-            if group["embedding"].nunique() == real["embedding"].nunique() > 1
-            else ", ".join(group["embedding"].unique()) + ": "
-        )
-        console.print(f"{names}{group['metric'].nunique()} {status}: {reason}")
-
-
-def show_case(case: "CaseStudy") -> None:
-    best = case.enrichment[case.enrichment["p_adjusted"].lt(0.05)].sort_values("p_value").drop_duplicates("latent")
-    terms = {row.latent: f"{row.term}, p = {row.p_adjusted:.1g}" for row in best.itertuples()}
-    rows = ([r.latent, r.gene, f"{r.r:+.2f}", r.n_genes, terms.get(r.latent, "")] for r in case.latents.itertuples())
-    print_table(case.title, ["latent", "top gene", "r", "genes", "most enriched"], rows, text=(0, 1, 4))
-    plain_console().print(f"Gene sets: {case.gene_sets or 'none fit these features; give --gene-sets'}.")
-    if "inferred_state" in case.cells:
-        counts = ", ".join(f"{name} {n}" for name, n in case.cells["inferred_state"].value_counts().items())
-        plain_console().print(f"Inferred cell states: {counts}.")
+        print_table("Methods with missing runs", ["method", *states], gaps[["method", *states]].to_numpy().tolist())

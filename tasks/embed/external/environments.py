@@ -55,14 +55,14 @@ def variables_in(environment: Environment) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in _LEAKS} | _SEALED | {"PATH": path}
 
 
-def build(environment: Environment, run_id: str) -> dict[str, str]:
+def build(environment: Environment, launch_id: str) -> dict[str, str]:
     """Gives the versions of all that it holds. A failed build is not tried again in the same run."""
     prefix = _prefix(environment)
     versions, log, failure = prefix / "versions.json", prefix.with_suffix(".log"), prefix.with_suffix(".failed")
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(prefix.with_suffix(".lock")):
         if not is_built(environment):
-            if failure.exists() and (failed := json.loads(failure.read_text()))["run"] == run_id:
+            if failure.exists() and (failed := json.loads(failure.read_text()))["run"] == launch_id:
                 raise ProgramError(failed["reason"], failed["log"])
             shutil.rmtree(prefix, ignore_errors=True)
             log.write_text("")
@@ -72,7 +72,7 @@ def build(environment: Environment, run_id: str) -> dict[str, str]:
             except ProgramError as error:
                 shutil.rmtree(prefix, ignore_errors=True)
                 reason = f"Its environment failed to build: {error}"
-                failure.write_text(json.dumps({"run": run_id, "reason": reason, "log": error.log}))
+                failure.write_text(json.dumps({"run": launch_id, "reason": reason, "log": error.log}))
                 raise ProgramError(reason, error.log) from None
             unfinished = versions.with_suffix(".partial")
             unfinished.write_text(json.dumps(_versions(prefix)))

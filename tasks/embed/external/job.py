@@ -11,7 +11,8 @@ import numpy as np
 
 from scsweep.errors import EmbeddingError, NotApplicable, ProgramError
 from scsweep.methods.shipping.bundle import PackedMethod
-from scsweep.tasks.embed.stage import Embedded, varying_embedding
+from scsweep.tasks.embed.stage import Embedded, batches_shown
+from scsweep.tasks.embed.validation import varying_embedding
 from scsweep.util.cache import cache_folder
 
 from .environments import build, variables_in
@@ -35,7 +36,7 @@ class Allowance:
     gpu_share: float
     seconds: float
     """For the command alone, without building its environment."""
-    run_id: str
+    launch_id: str
 
 
 def embed_by_program(
@@ -44,10 +45,12 @@ def embed_by_program(
     """Also gives what the worker cannot see of it: its versions, device and memory, and the time spent setting up."""
     program: PackedProgram = method.program
     declared, began = program.declared, time.monotonic()
-    batches = batches if method.uses_batches else None
+    batches = batches_shown(method, batches)
     if declared.needs_batches and (batches is None or len(np.unique(batches)) < 2):
         raise NotApplicable(f"{method.name} needs two batches")
-    facts: dict[str, Any] = {"libraries": build(declared.environment, allowed.run_id) if declared.environment else {}}
+    facts: dict[str, Any] = {
+        "libraries": build(declared.environment, allowed.launch_id) if declared.environment else {}
+    }
     folders = {name: str(asset.on_this_node()) for name, asset in program.assets.items()}
     facts["setup_seconds"] = time.monotonic() - began
     order = {

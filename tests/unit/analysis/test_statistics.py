@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from scsweep.analysis.exports import to_csv
 from scsweep.analysis.stats.paired import paired_tests, studies_needed
+from scsweep.util.spreadsheets import to_csv
 
 
 def paired(values, units=None, better="higher"):

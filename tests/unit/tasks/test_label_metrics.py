@@ -18,15 +18,17 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import scsweep
 from scsweep.cohort.readers.h5ad import read_cells, read_counts
-from scsweep.tasks.prepare.recipe import Recipe, Scoring
+from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import prepare
 from scsweep.tasks.score.inputs import ScoreInput, codes
 from scsweep.tasks.score.neighbours import nearest, tie_order
-from scsweep.tasks.score.registry import BATCH, BIOLOGY, SUITES
+from scsweep.tasks.score.registry import SUITES
+from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
+from scsweep.tasks.score.suites.labels import BIOLOGY, MIXING
 from scsweep.tasks.score.suites.labels.clustering import cluster_agreement
 
-OF_BIOLOGY, OF_BATCHES = ({metric.name for metric in group} for group in (BIOLOGY, BATCH))
+OF_BIOLOGY, OF_BATCHES = ({metric.name for metric in group} for group in (BIOLOGY, MIXING))
 
 
 def scored(z, labels=None, batches=None, **settings):

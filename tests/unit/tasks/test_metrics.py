@@ -10,11 +10,12 @@ from sklearn.metrics import adjusted_rand_score
 
 import scsweep
 from benchmarks import plain
-from scsweep.tasks.prepare.recipe import Scoring
 from scsweep.tasks.score.inputs import ScoreInput
 from scsweep.tasks.score.pairwise import Pairwise
-from scsweep.tasks.score.registry import INTRINSIC, SUITES
+from scsweep.tasks.score.registry import SUITES
+from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
+from scsweep.tasks.score.suites.paper import INTRINSIC
 from scsweep.tasks.score.suites.paper.intrinsic import intrinsic_metrics
 from scsweep.tasks.score.suites.paper.projection import projection_metrics
 

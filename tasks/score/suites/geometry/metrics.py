@@ -3,19 +3,20 @@
 import numpy as np
 from scipy import sparse
 
-from scsweep.tasks.prepare.recipe import Scoring
-from scsweep.tasks.score.inputs import MISSING, Reference, Scored, ScoreInput, dense_codes, members
+from scsweep.tasks.score.declaration import Undefined, Values, undefined
+from scsweep.tasks.score.inputs import MISSING, ScoreInput, SuiteResult, dense_codes, members
 from scsweep.tasks.score.neighbours import Neighbours, nearest
-from scsweep.tasks.score.registry import PROBES, Undefined, Values, undefined
 from scsweep.tasks.score.sampling import MIN_CELLS, Sample, probe_rows, searched
+from scsweep.tasks.score.settings import Scoring
 
-RNX_SIZES = (15, 30, 50)
+from . import PROBES, RNX_SIZES
+from .expression import BatchNeighbours
 
 
-def probe_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
+def probe_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
     rows = probe_rows(len(inputs.embedding), settings)
     if isinstance(sample := searched(inputs, rows), Undefined):
-        return Scored(undefined(PROBES, sample.reason))
+        return SuiteResult(undefined(PROBES, sample.reason))
     points, spread = sample.points, sample.points.std(axis=0)
     varies = spread > 1e-8 * spread.max()
     scaled = np.ascontiguousarray((points - points.mean(axis=0))[:, varies] / spread[varies])
@@ -29,10 +30,10 @@ def probe_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
         "twonn_dimension_scaled": _twonn(nearest(scaled, 2)),
         "spectral_anisotropy": np.linalg.eigvalsh(gram)[-1] / np.trace(gram),
         **_cosines(points, labels),
-        "rnx": _rnx(sample, inputs.evidence.references),
+        "rnx": _rnx(sample, inputs.from_counts),
         **_partial_eta_squared(scaled, {"label": labels, "batch": batches}),
     }
-    return Scored(values, notes={"n_scored": len(rows)})
+    return SuiteResult(values, notes={"n_scored": len(rows)})
 
 
 def _gram(points: np.ndarray) -> np.ndarray:
@@ -71,7 +72,7 @@ def _cosines(points: np.ndarray, labels: np.ndarray | None) -> Values:
     return values | {"cosine_within": within, "cosine_between": between, "cosine_gap": within - between}
 
 
-def _rnx(sample: Sample, references: list[Reference] | Undefined) -> float | Undefined:
+def _rnx(sample: Sample, references: list[BatchNeighbours] | Undefined) -> float | Undefined:
     if isinstance(references, Undefined):
         return references
     scores = []

@@ -7,9 +7,9 @@ import igraph
 import numpy as np
 from scipy import sparse
 
+from scsweep.tasks.score.declaration import Values
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
 from scsweep.tasks.score.neighbours import Neighbours
-from scsweep.tasks.score.registry import Values
 
 _RESOLUTIONS = [step / 10 for step in range(1, 31)]
 _IF_TOO_FEW = [3.5, 4.0, 4.5, 5.0, 5.5, 6.0]

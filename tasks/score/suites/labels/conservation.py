@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedKFold
 
+from scsweep.tasks.score.declaration import Undefined
 from scsweep.tasks.score.neighbours import Neighbours, row_blocks, tie_order
-from scsweep.tasks.score.registry import Undefined
 from scsweep.tasks.score.sampling import MIN_CELLS, Sample
 
 _FOLDS = 5

@@ -6,10 +6,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 from scipy.special import chdtrc
 
+from scsweep.tasks.score.declaration import Undefined
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
 from scsweep.tasks.score.inputs import dense_codes
 from scsweep.tasks.score.neighbours import Neighbours, nearest
-from scsweep.tasks.score.registry import Undefined
 
 from .mixing import UNMIXABLE, mixable_labels
 

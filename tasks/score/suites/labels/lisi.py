@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
+from scsweep.tasks.score.declaration import Undefined
 from scsweep.tasks.score.neighbours import Neighbours, nearest
-from scsweep.tasks.score.registry import Undefined
 
 from .mixing import UNMIXABLE, mixable_labels
 

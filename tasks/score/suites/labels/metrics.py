@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from scsweep.tasks.prepare.recipe import Scoring
-from scsweep.tasks.score.inputs import MISSING, Scored, ScoreInput, dense_codes
-from scsweep.tasks.score.registry import BATCH, BIOLOGY, Undefined, Values, undefined
+from scsweep.tasks.score.declaration import Undefined, Values, undefined
+from scsweep.tasks.score.inputs import MISSING, ScoreInput, SuiteResult, dense_codes
 from scsweep.tasks.score.sampling import searched, stratified_rows
+from scsweep.tasks.score.settings import Scoring
 
+from . import BIOLOGY, MIXING
 from .clustering import cluster_agreement, scan_leiden
 from .conservation import graph_connectivity, knn_accuracy, label_silhouette
 from .kbet import kbet
@@ -14,21 +15,21 @@ from .lisi import cilisi, neighbour_weights, scaled_lisi
 from .mixing import bras
 
 
-def label_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
+def label_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
     labels, batches = _with_two_levels(inputs.labels), _with_two_levels(inputs.batches)
     no_labels = "there are no labels" if inputs.labels is None else "all labelled cells have one label"
     no_batches = "there are no batches" if inputs.batches is None else "all scored cells are in one batch"
-    values = undefined((*BIOLOGY, *BATCH), no_labels) | (undefined(BATCH, no_batches) if batches is None else {})
+    values = undefined((*BIOLOGY, *MIXING), no_labels) | (undefined(MIXING, no_batches) if batches is None else {})
     if labels is None and batches is None:
-        return Scored(values)
+        return SuiteResult(values)
 
     rows, notes = _scored_rows(labels, batches, settings)
     sample = searched(inputs, rows)
     if isinstance(sample, Undefined):
         few = f"under 10 cells have a label of at least {settings.min_label_cells} cells, and a batch"
-        return Scored(undefined((*BIOLOGY, *BATCH), few if len(rows) < 10 else sample.reason), notes=notes)
+        return SuiteResult(undefined((*BIOLOGY, *MIXING), few if len(rows) < 10 else sample.reason), notes=notes)
     if labels is not None and (labels := _with_two_levels(dense_codes(labels[rows]))) is None:
-        values |= undefined((*BIOLOGY, *BATCH), f"only one label has {settings.min_label_cells} scored cells")
+        values |= undefined((*BIOLOGY, *MIXING), f"only one label has {settings.min_label_cells} scored cells")
     if batches is not None:
         batches = _with_two_levels(dense_codes(batches[rows]))
 
@@ -43,7 +44,7 @@ def label_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
             "graph_connectivity": graph_connectivity(sample.neighbours, labels),
         }
     if batches is None:
-        return Scored(values | undefined(BATCH, no_batches), per_cell, notes)
+        return SuiteResult(values | undefined(MIXING, no_batches), per_cell, notes)
     values["ilisi"] = float(np.median(scaled_lisi(sample.neighbours, weights, batches)))
     if labels is not None:
         within_labels: Values = {
@@ -52,7 +53,7 @@ def label_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
             "cilisi": cilisi(sample.points, labels, batches),
         }
         values |= within_labels
-    return Scored(values, per_cell, notes)
+    return SuiteResult(values, per_cell, notes)
 
 
 def _with_two_levels(values: np.ndarray | None) -> np.ndarray | None:

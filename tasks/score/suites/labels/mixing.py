@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from scsweep.tasks.score.declaration import Undefined
 from scsweep.tasks.score.inputs import dense_codes, members
-from scsweep.tasks.score.registry import Undefined
 from scsweep.tasks.score.sampling import MIN_CELLS
 
 UNMIXABLE = Undefined(f"no label has {MIN_CELLS} cells and two batches")

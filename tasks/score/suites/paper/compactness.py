@@ -7,9 +7,11 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score, silhouette_score
 
-from scsweep.tasks.prepare.recipe import Scoring
+from scsweep.tasks.score.declaration import Undefined, Values, undefined
 from scsweep.tasks.score.pairwise import Pairwise
-from scsweep.tasks.score.registry import COMPACTNESS, Undefined, Values, undefined
+from scsweep.tasks.score.settings import Scoring
+
+from . import COMPACTNESS
 
 
 def cluster(geometry: Pairwise, graph: sparse.csr_matrix, settings: Scoring) -> np.ndarray:

@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from scsweep.tasks.score.registry import INTRINSIC, Undefined, Values, undefined
+from scsweep.tasks.score.declaration import Undefined, Values, undefined
+
+from . import INTRINSIC
 
 # Below this share of the largest, an eigenvalue is float32 rounding noise.
 _ZERO = 1e-12

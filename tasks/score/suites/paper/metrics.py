@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from scsweep.tasks.prepare.recipe import Scoring
+from scsweep.tasks.score.declaration import Undefined, undefined
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
-from scsweep.tasks.score.inputs import Scored, ScoreInput
+from scsweep.tasks.score.inputs import ScoreInput, SuiteResult
 from scsweep.tasks.score.pairwise import Pairwise
-from scsweep.tasks.score.registry import SUITES, Undefined, undefined
 from scsweep.tasks.score.sampling import scored_sample
+from scsweep.tasks.score.settings import Scoring
 
+from . import PAPER
 from .compactness import cluster, compactness_metrics
 from .intrinsic import intrinsic_metrics
 from .projection import projection_metrics
@@ -16,10 +17,10 @@ from .tsne_map import tsne_map
 from .umap_map import umap_map
 
 
-def paper_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
+def paper_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
     sample = scored_sample(inputs.embedding, settings)
     if isinstance(sample, Undefined):
-        return Scored(undefined(SUITES["paper"].metrics, sample.reason))
+        return SuiteResult(undefined(PAPER.metrics, sample.reason))
     rows, geometry = sample
     graph = fuzzy_graph(*geometry.neighbours(settings.map_neighbors - 1))
     clusters = cluster(geometry, graph, settings)
@@ -32,4 +33,4 @@ def paper_metrics(inputs: ScoreInput, settings: Scoring) -> Scored:
     for name, flat in maps.items():
         values |= {f"{name}_{key}": value for key, value in projection_metrics(geometry, Pairwise(flat)).items()}
         per_cell |= {f"{name}_1": flat[:, 0], f"{name}_2": flat[:, 1]}
-    return Scored(values | intrinsic_metrics(inputs.embedding[rows].astype(np.float64)), per_cell)
+    return SuiteResult(values | intrinsic_metrics(inputs.embedding[rows].astype(np.float64)), per_cell)

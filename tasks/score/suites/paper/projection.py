@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
+from scsweep.tasks.score.declaration import Undefined, Values
 from scsweep.tasks.score.pairwise import Pairwise
-from scsweep.tasks.score.registry import Undefined, Values
 
 
 def projection_metrics(embedding: Pairwise, flat: Pairwise) -> Values:

@@ -1,0 +1,1 @@
+"""What an executor is, and the code that it runs."""

@@ -1,0 +1,49 @@
+"""Options that several commands share, and reading their values."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from scsweep.errors import UsageError
+
+Folder = Annotated[str, Argument(metavar="DIR", help="A sweep's --out folder.")]
+Sources = Annotated[list[str], Argument(help="Files, folders, accessions, URLs, cohort tables or named cohorts.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting, such as epochs=20 or ccvgae.epochs=20. Repeatable."),
+]
+Suites = Annotated[str | None, Option(metavar="A,B", help="Suites of metrics; see `scsweep list metrics`.")]
+NoControls = Annotated[bool, Option("--no-controls", help="Leave out the controls.")]
+Workers = Annotated[
+    int | None, Option(min=0, help="Tasks at a time; 0 runs them in this process, without Ray. Default: one per CPU.")
+]
+Csv = Annotated[str | None, Option(metavar="FILE", help="Write the full table as CSV; - for standard output.")]
+STANDARD_OUTPUT = "-"
+
+
+def split_names(text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",") if part.strip()]
+
+
+def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
+    from scsweep.orchestrator.config.sweep_file import parse_value
+
+    settings = {}
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment}: write it as KEY=VALUE.")
+        settings[key.strip()] = parse_value(value)
+    return settings
+
+
+def write_csv(table: Any, target: str | None) -> None:
+    """To where ``--csv`` says, if anywhere."""
+    from scsweep.util.spreadsheets import to_csv
+
+    if target == STANDARD_OUTPUT:
+        typer.echo(to_csv(table), nl=False)
+    elif target:
+        Path(target).write_text(to_csv(table), encoding="utf-8")

@@ -1,0 +1,118 @@
+"""The commands that turn scores into rankings, figures and case studies."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from scsweep import api
+from scsweep.errors import UsageError
+
+from .options import (
+    STANDARD_OUTPUT,
+    Assignments,
+    Csv,
+    Folder,
+    NoControls,
+    Suites,
+    parse_settings,
+    split_names,
+    write_csv,
+)
+
+
+def compare(
+    folder: Folder,
+    reference: Annotated[str | None, Option(help="Default: pca or lsi; ccvgae for the paper's metrics.")] = None,
+    rank_by: Annotated[str | None, Option(help="labels, held_out or paper. Default: the first that applies.")] = None,
+    metrics: Annotated[
+        str | None, Option(metavar="A,B", help="Metrics, or all. Default: six on screen, all in CSV.")
+    ] = None,
+    csv: Csv = None,
+) -> None:
+    """Show the ranking, paired statistics and coverage."""
+    from .render.ranking import show_comparison
+
+    results = api.load(folder)
+    names = list(results.metrics) if metrics == "all" else split_names(metrics)
+    if csv:
+        write_csv(results.compare(reference, names), csv)
+    if csv != STANDARD_OUTPUT:
+        show_comparison(results, reference, names, rank_by)
+
+
+def report(
+    folder: Folder,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: report, in the sweep's folder.")] = None,
+    maps: Annotated[str | None, Option(metavar="A,B", help="Datasets whose maps become figures.")] = None,
+) -> None:
+    """Write the figures and the atlas, from a finished or partial sweep."""
+    index = api.load(folder).report(out, split_names(maps) or ())
+    typer.echo(f"Open the atlas: {index.as_uri()}")
+
+
+def interpret(
+    folder: Folder,
+    dataset: Annotated[str, Option(metavar="A[,B]", help="A dataset, or two for a paired figure.")],
+    method: Annotated[str, Option()],
+    seed: Annotated[int | None, Option(help="Default: the first.")] = None,
+    gene_sets: Annotated[Path | None, Option(metavar="GMT", help="In place of GO Biological Process.")] = None,
+    markers: Annotated[Path | None, Option(metavar="FILE", help="A table of cell_type and gene.")] = None,
+    tissue: Annotated[str | None, Option(help="Keep the shipped markers to immune, lung, brain or liver.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: under case-studies, in the sweep's folder.")
+    ] = None,
+) -> None:
+    """Find the genes and processes behind an embedding, and draw the case-study figure."""
+    from scsweep.analysis.case_files import save_case_studies
+
+    from .render.case_study import show_case
+
+    results = api.load(folder)
+    # A dataset's own name may hold a comma.
+    names = [dataset] if dataset in results.datasets().index else split_names(dataset) or [""]
+    if len(names) > 2:
+        raise UsageError("A figure holds one dataset or two. Name fewer.")
+    cases = {
+        name: results.interpret(name, method, seed, gene_sets=gene_sets, markers=markers, tissue=tissue)
+        for name in names
+    }
+    for case in cases.values():
+        show_case(case)
+    typer.echo(f"The figure and its tables: {save_case_studies(results, cases, method, seed, out)}")
+
+
+def stability(folder: Folder, csv: Csv = None) -> None:
+    """Show the spread of scores across seeds, and of clusters across Leiden seeds."""
+    from .render.stability import show_stability
+
+    table = api.load(folder).stability()
+    write_csv(table, csv)
+    if csv != STANDARD_OUTPUT:
+        show_stability(table)
+
+
+def score(
+    file: Annotated[Path, Argument(help="An h5ad file.")],
+    embeddings: Annotated[str | None, Option(metavar="X_a,X_b", help="Entries of obsm. Default: all.")] = None,
+    suites: Suites = None,
+    no_controls: NoControls = False,
+    assignments: Assignments = None,
+    csv: Csv = None,
+    **reading: Any,
+) -> None:
+    """Score and rank embeddings that a file already holds, without Ray."""
+    from scsweep.scoring import ScoreRequest, score_obsm
+
+    from .render.scores import show_scores
+
+    request = ScoreRequest.of(split_names(suites), parse_settings(assignments))
+    scores = score_obsm(file, split_names(embeddings), request, reading, controls=not no_controls)
+    write_csv(scores.table(), csv)
+    if csv != STANDARD_OUTPUT:
+        show_scores(scores)
+    raise typer.Exit(1 if scores.failures() else 0)
+
+
+COMMANDS = (compare, report, interpret, stability, score)
