@@ -39,7 +39,7 @@ IN_WHEEL_LAYOUT = tools="$(abspath $(BIN))" && tree=$$(mktemp -d) && trap 'rm -r
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@$(IN_WHEEL_LAYOUT) "$$tools/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
+	@$(IN_WHEEL_LAYOUT) "$$tools/lint-imports" "$(CURDIR)/pyproject.toml" --no-cache
 
 typecheck: install
 	@$(IN_WHEEL_LAYOUT) "$$tools/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p scsweep

@@ -145,10 +145,10 @@ class RayExecutor(Executor):
         return None
 
     def _finished(self, stream: Any) -> Finished:
-        ray.get(stream.completed())  # Raises if an error ended the stream.
+        ray.get(stream.completed())  # Raises if the worker was lost.
         submitted = self._by_stream[stream]
-        first, *kept = submitted.items
-        report: Report = ray.get(first)
+        *kept, last = submitted.items
+        report: Report = ray.get(last)  # Raises if an exception ended the stream.
         self._close(stream, succeeded=not any(outcome.failure for outcome in report.outcomes.values()))
         return Finished(submitted.job, JobResult(report.outcomes, dict(zip(report.kept_names, kept, strict=True))))
 

@@ -50,7 +50,8 @@ def _whereabouts() -> dict[str, Any]:
 
 
 def _results(call: Call, inputs: tuple[Any, ...]) -> Iterator[Any]:
-    """The report, and then each kept object as an item of its own, which the driver never fetches."""
+    """Each kept object as an item of its own, which the driver never fetches, and then the report."""
     result = call.function(call.context, call.arguments, dict(zip(call.input_names, inputs, strict=True)))
+    for kept in result.kept.values():  # noqa: UP028  (Ray calls `send`, which only a generator has.)
+        yield kept
     yield Report(result.outcomes, list(result.kept))
-    yield from result.kept.values()

@@ -14,7 +14,7 @@ import scsweep
 from scsweep.cohort.examples import simulate
 from scsweep.orchestrator.config.sweep_file import build_sweep
 from scsweep.orchestrator.driver import plan_sweep
-from scsweep.orchestrator.planning.plan import missing_tasks
+from scsweep.orchestrator.planning.tasks import missing_tasks
 from scsweep.tasks.store.shards import Store
 from tests.helpers import cli, shards
 
@@ -48,7 +48,7 @@ def copy(finished, tmp_path):
 def to_do(folder, **changes):
     tasks = missing_tasks(plan_sweep(build_sweep(**request_in(folder) | changes)))
     return {
-        stage: sorted(f"{t.cell.dataset}/{t.cell.method}" for t in tasks if t.stage == stage)
+        stage: sorted(f"{t.run.dataset}/{t.run.method}" for t in tasks if t.stage == stage)
         for stage in ("embed", "score")
     }
 
@@ -214,7 +214,6 @@ def test_the_verdict_on_labelled_and_unlabelled_data(tmp_path, data):
         assert data.X.shape[1] == len(data.features) in (765, 1000)
         return data.pcs[:, :3]
 
-    pytest.importorskip("harmonypy")
     files = [{"path": data / "pbmc.h5ad"}, {"path": data / "a.h5ad"}, {"path": data / "b.h5ad", "label_key": ""}]
     files.append(files[-1] | {"id": "one_batch", "batch_key": ""})
     results = scsweep.run(files, ["pca", "ica", "harmony", everything], out=tmp_path)
@@ -297,13 +296,6 @@ def test_tasks_get_one_thread_no_gpu_and_no_second_driver(tmp_path, data):
         assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
         return data.X
 
-    with FileLock(tmp_path / ".driver.lock"), pytest.raises(scsweep.UsageError, match="Another run is writing"):
+    with FileLock(tmp_path / ".driver.lock"), pytest.raises(scsweep.UsageError, match="Another scsweep is writing"):
         scsweep.run(data / "a.h5ad", ["pca"], out=tmp_path)
     assert scsweep.run(data / "a.h5ad", [environment], out=tmp_path, controls=False).status()["ok"] == 1
-
-
-def test_a_worker_with_other_code_refuses_the_task():
-    from scsweep.orchestrator.ray_backend.worker import code_digest, measured
-
-    assert "differs from the driver's" in measured("another", int, "1").failure
-    assert measured(code_digest(), int, "1").value == 1

@@ -14,7 +14,7 @@ import pytest
 import scsweep
 from scsweep.cli.listing import TOPICS, as_markdown
 from scsweep.methods.groups import BUILTIN
-from scsweep.tasks.score.registry import METRICS
+from scsweep.tasks.score.registry import builtin_metrics
 from tests.helpers import ROOT, SCSWEEP, cli
 
 
@@ -31,7 +31,7 @@ def test_help_imports_nothing_heavy():
 
 def test_list_shows_every_declaration():
     shown = {line.split()[0] for line in cli("list").stdout.splitlines() if line.strip()}
-    assert {*BUILTIN, *METRICS, "epochs", "min_features", "clustering"} <= shown
+    assert {*BUILTIN, *builtin_metrics(), "epochs", "min_features", "clustering"} <= shown
 
 
 @pytest.mark.parametrize("topic", TOPICS)

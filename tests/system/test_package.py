@@ -1,4 +1,3 @@
-import ast
 import os
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import pytest
 import scsweep
 from tests.helpers import ROOT, cli
 
-LEVELS = {"scsweep": 4, "orchestrator": 3, "analysis": 2, "tasks": 1, "methods": 0, "cohort": 0}
+FOLDERS = {"orchestrator", "analysis", "tasks", "methods", "cohort"}
 
 
 def test_public_names():
@@ -31,20 +30,6 @@ def test_score_says_why_a_value_is_missing_and_refuses_bad_input():
         scsweep.score(z * np.nan)
 
 
-@pytest.mark.parametrize("folder", list(LEVELS)[1:])
-def test_imports_point_down_and_only_the_orchestrator_uses_ray_or_mlflow(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        if path.parent.parent.name == "programs" and path.name != "__init__.py":
-            continue  # A script runs in an environment of its own.
-        depth = len(path.relative_to(ROOT).parts)
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == depth and node.module:
-                assert LEVELS[node.module.split(".")[0]] < LEVELS[folder], path
-            elif isinstance(node, ast.Import | ast.ImportFrom) and folder != "orchestrator":
-                module = getattr(node, "module", None) or node.names[0].name
-                assert module.split(".")[0] not in {"ray", "mlflow", "scanpy", "scsweep"}, path
-
-
 def installed(source, target):
     """An environment in which scsweep is `source`, not the checkout."""
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"]
@@ -58,7 +43,7 @@ def installed(source, target):
 def test_a_built_wheel_runs_beside_a_users_own_modules(tmp_path, data):
     subprocess.run([sys.executable, "-m", "build", "-n", "-o", tmp_path, ROOT], check=True, capture_output=True)
     environment = installed(next(tmp_path.glob("*.whl")), tmp_path / "site")
-    for name in LEVELS.keys() - {"scsweep"}:
+    for name in FOLDERS:
         (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user was imported')")
     sweep = ["run", data / "a.h5ad", "--methods", "pca", "--suites", "held_out", "--no-controls", "--out", "out"]
     for arguments in (sweep, ["report", "out"]):
@@ -84,5 +69,5 @@ def test_the_demo(tmp_path):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
 def test_a_git_url_installs_every_folder(tmp_path):
     environment = installed(f"git+{ROOT.as_uri()}", tmp_path)
-    assert {path.name for path in (tmp_path / "scsweep").iterdir()} >= LEVELS.keys() - {"scsweep"}
+    assert {path.name for path in (tmp_path / "scsweep").iterdir()} >= FOLDERS
     assert b"ccvgae" in subprocess.check_output([tmp_path / "bin/scsweep", "list"], env=environment)

@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scsweep
-from scsweep.orchestrator.planning.resources import LOST_ATTEMPTS, Request, after_failure
-from scsweep.orchestrator.ray_backend.worker import cause_of
+from scsweep.orchestrator.execution.measurement import cause_of
+from scsweep.orchestrator.planning.requests import Request
+from scsweep.orchestrator.scheduling.retry import LOST_ATTEMPTS, next_request
 from tests.helpers import cli, isolated, run_ok, wait_for
 from tests.integration.test_tracking import runs_in
 
@@ -142,13 +143,13 @@ def test_attempts_are_bounded_and_never_ask_for_more_than_there_is(rng, share, l
     request, causes = Request(1, 1, share, 60), []
     while request:
         causes.append(rng.choice(["lost", "memory", "gpu_memory", "crash"]))
-        before, request = request, after_failure(request, causes, largest)
+        before, request = request, next_request(request, causes, largest)
         assert len(causes) <= LOST_ATTEMPTS + 8
         if request:
             assert before.memory_gb <= request.memory_gb <= largest
             assert before.gpu_share <= request.gpu_share <= 1
             assert request.fresh or causes[-1] == "lost"
-    assert after_failure(Request(1, 1, share, 60), ["error"], largest) is None
+    assert next_request(Request(1, 1, share, 60), ["error"], largest) is None
 
 
 FULL_DISK = """

@@ -21,7 +21,7 @@ ThreadedMotoServer("127.0.0.1", 9000, verbose=False).start()
 os.environ.update(AWS_ENDPOINT_URL="http://127.0.0.1:9000", AWS_DEFAULT_REGION="us-east-1")
 os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test")
 s3, uri = boto3.client("s3"), "s3://results/first"
-QUICK_LEASE = "from scsweep.tasks.store import lock; lock.BEAT_SECONDS = 1; from scsweep.cli.main import app; app()"
+QUICK_LEASE = "from scsweep.tasks.store import lock; lock.RENEWAL_SECONDS = 1; from scsweep.cli.main import app; app()"
 
 
 def start(machine, *arguments):
@@ -41,7 +41,7 @@ assert "bucket of s3://results/first does not exist" in start("one").communicate
 s3.create_bucket(Bucket="results")
 first = start("one")
 wait_for(lambda: len(stored("scores")) == 2 or first.poll() is not None)
-assert "Another run is writing to s3://results/first" in start("two").communicate()[0]
+assert "Another scsweep is writing to s3://results/first" in start("two").communicate()[0]
 first.kill()
 assert json.loads(start("two", "status", uri, "--json").communicate()[0])["pending"] == 2
 
@@ -52,7 +52,7 @@ s3.put_object(Bucket="results", Key=damaged, Body=b"cut short")
 second = start("two")
 shown = second.communicate()[0]
 assert second.returncode == 0, shown
-assert "3 cells to run, 1 stored" in shown
+assert "3 runs to do, 1 stored" in shown
 assert {key: etag for key, etag in kept.items() if "embeddings" in key and key != damaged}.items() <= stored().items()
 
 results = scsweep.load(uri)

@@ -11,8 +11,9 @@ from statsmodels.stats.multitest import multipletests
 from scsweep.analysis.stats.comparison import compare, control_table
 from scsweep.analysis.stats.ranks import rank_tables
 from scsweep.analysis.stats.scores import ScoreTable
-from scsweep.tasks.score.registry import METRICS
+from scsweep.tasks.score.registry import builtin_metrics
 
+METRICS = builtin_metrics()
 FAMILIES = {
     ("ari", "nmi", "hom", "com", "fmi"): 0.325,
     ("label_asw",): 0.10,
@@ -36,7 +37,7 @@ def board(values, statuses=None, units=None, metrics=METRICS, methods=("pca", "a
         frame,
         ScoreTable.statuses(pd.DataFrame(cells), methods),
         pd.Series(units or {name: index for index, name in enumerate(datasets)}),
-        {name: METRICS[name].better for name in metrics},
+        {name: METRICS[name] for name in metrics},
         **marks,
     )
 

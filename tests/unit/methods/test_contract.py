@@ -1,6 +1,5 @@
 """What every registered method must do. Programs are in tests/environments."""
 
-import importlib.util
 import pickle
 from dataclasses import replace
 from functools import cache
@@ -25,13 +24,8 @@ from scsweep.tasks.prepare.stage import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FUNCTIONS = {name: method for name, method in BUILTIN.items() if not isinstance(method.function, Program)}
-AVAILABLE = [name for name, m in FUNCTIONS.items() if not m.needs or importlib.util.find_spec(m.needs[0])]
-REAL = [name for name in AVAILABLE if BUILTIN[name] not in GROUPS["controls"]]
-CASES = [
-    pytest.param(name, modality, marks=pytest.mark.skipif(name not in AVAILABLE, reason="needs an extra"))
-    for name, method in FUNCTIONS.items()
-    for modality in sorted(method.modalities)
-]
+REAL = [name for name in FUNCTIONS if BUILTIN[name] not in GROUPS["controls"]]
+CASES = [(name, modality) for name, method in FUNCTIONS.items() for modality in sorted(method.modalities)]
 
 
 def run(name, prepared, seed=0, **settings):
@@ -78,7 +72,7 @@ def test_odd_sizes(name, simulated):
 
 @pytest.mark.parametrize("modality", ["rna", "atac"])
 def test_no_two_methods_give_the_same_embedding(modality, simulated):
-    names = [name for name in AVAILABLE if modality in BUILTIN[name].modalities]
+    names = [name for name in FUNCTIONS if modality in BUILTIN[name].modalities]
     embeddings = {name: abs(run(name, simulated(modality, 129))) for name in names}
     assert not [(a, b) for a, b in combinations(names, 2) if np.allclose(embeddings[a], embeddings[b], atol=1e-5)]
 
@@ -97,7 +91,7 @@ def test_real_cell_types_stay_together_better_than_shuffled(name, pbmc, data, re
     assert real > shuffled + 0.15
 
 
-@pytest.mark.parametrize("name", [name for name in ("harmony", "scvi-batch") if name in AVAILABLE])
+@pytest.mark.parametrize("name", ["harmony", "scvi-batch"])
 def test_integration_mixes_real_batches(name, shared):
     path = shared / "data/rna/pbmc_3chemistries.h5ad"
     prepared = prepare(read_counts(path, "rna"), "rna", Recipe(min_features=100, n_features=500).for_modality("rna"))
@@ -107,7 +101,6 @@ def test_integration_mixes_real_batches(name, shared):
     assert silhouette_score(z, batches) < silhouette_score(prepared.pcs[:, :10], batches) / 2
 
 
-@pytest.mark.skipif("scvi" not in AVAILABLE, reason="needs an extra")
 def test_scvi_batch_can_select_its_own_genes(data):
     raw = read_counts(data / "a.h5ad", "rna")
     method = replace(SCVI_BATCH_OWN_GENES, fixed=SCVI_BATCH_OWN_GENES.fixed | {"n_own_genes": 100})

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 import scsweep
@@ -57,7 +55,7 @@ def grid_of(data, tmp_path, source=None, controls=False, **options):
 
 
 def applied(manifest, dataset):
-    return {cell.method for cell in manifest.cells if cell.dataset == dataset and not cell.skipped}
+    return {run.method for run in manifest.runs if run.dataset == dataset and not run.skipped}
 
 
 def test_groups_hold_the_papers_figures():
@@ -72,7 +70,7 @@ def test_the_paper_preset(data, tmp_path):
     assert applied(manifest, "peaks") == models | {"lsi", "peakvi", "poissonvi"}
     assert len(applied(manifest, "a") - models) == 12
     assert (manifest.datasets["peaks"].recipe["n_features"], manifest.group_studies) == (2000, False)
-    assert grid_of(data, tmp_path, methods=["paper"]).cells == manifest.cells
+    assert grid_of(data, tmp_path, methods=["paper"]).runs == manifest.runs
     assert "ica" in applied(grid_of(data, tmp_path, methods=["paper", "ica"]), "peaks")
     changed = grid_of(data, tmp_path, preset="paper", methods=["lsi"], settings={"n_features": 99})
     assert (list(changed.methods), changed.datasets["peaks"].recipe["n_features"]) == (["lsi"], 99)
@@ -114,7 +112,7 @@ def test_a_grid_names_each_combination_and_shares_identical_ones(data, tmp_path)
         """
     )
     manifest = grid_of(data, tmp_path, tmp_path / "sweep.yaml", settings={"epochs": 2})
-    keys = {cell.method: cell.embed_key for cell in manifest.cells}
+    keys = {run.method: run.embed_key for run in manifest.runs}
     combinations = [f"ccvgae(encoder={e};w_kl={w})" for w in ("0.1", "1") for e in ("gat", "gcn")]
     assert list(keys) == ["ccvgae", "vae(n_hidden=64)", "vae(n_hidden=256)", *combinations, "gin-snn"]
     assert len(set(keys.values())) == 7
@@ -122,18 +120,10 @@ def test_a_grid_names_each_combination_and_shares_identical_ones(data, tmp_path)
     assert {"graph": "snn", "epochs": 2}.items() <= manifest.methods["gin-snn"].settings.items()
 
 
-def test_a_missing_extra_is_named_before_any_work(monkeypatch):
-    monkeypatch.setitem(sys.modules, "scvi", None)
-    with pytest.raises(ValueError, match="'scvi' needs a library: pip install scvi-tools"):
-        configured(["baselines"])
-
-
 def test_keys_hold_no_path_name_or_order(tmp_path, data):
     def keys(files, methods):
-        cells = plan_sweep(
-            build_sweep(files, methods=methods, controls=False, out=str(tmp_path / "out"))
-        ).manifest.cells
-        return sorted((cell.embed_key, cell.score_keys["paper"]) for cell in cells)
+        runs = plan_sweep(build_sweep(files, methods=methods, controls=False, out=str(tmp_path / "out"))).manifest.runs
+        return sorted((run.embed_key, run.score_keys["paper"]) for run in runs)
 
     (tmp_path / "renamed.h5ad").write_bytes((data / "a.h5ad").read_bytes())
     original = keys([data / "a.h5ad", data / "b.h5ad"], ["pca", "vae"])

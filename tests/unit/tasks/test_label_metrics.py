@@ -20,12 +20,11 @@ import scsweep
 from scsweep.cohort.readers.h5ad import read_cells, read_counts
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import prepare
-from scsweep.tasks.score.inputs import ScoreInput, codes
+from scsweep.tasks.score.inputs import ScoreInput, encode_columns
 from scsweep.tasks.score.neighbours import nearest, tie_order
-from scsweep.tasks.score.registry import SUITES
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
-from scsweep.tasks.score.suites.labels import BIOLOGY, MIXING
+from scsweep.tasks.score.suites.labels import BIOLOGY, LABELS, MIXING
 from scsweep.tasks.score.suites.labels.clustering import cluster_agreement
 
 OF_BIOLOGY, OF_BATCHES = ({metric.name for metric in group} for group in (BIOLOGY, MIXING))
@@ -36,7 +35,7 @@ def scored(z, labels=None, batches=None, **settings):
 
 
 def details(z, labels, batches=None, **settings):
-    return score(ScoreInput(z, codes(labels), codes(batches)), SUITES["labels"], Scoring(**settings))
+    return score(ScoreInput(z, encode_columns({"label": labels, "batch": batches})), LABELS, Scoring(**settings))
 
 
 def exact(z, columns):

@@ -12,10 +12,9 @@ import scsweep
 from benchmarks import plain
 from scsweep.tasks.score.inputs import ScoreInput
 from scsweep.tasks.score.pairwise import Pairwise
-from scsweep.tasks.score.registry import SUITES
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
-from scsweep.tasks.score.suites.paper import INTRINSIC
+from scsweep.tasks.score.suites.paper import INTRINSIC, PAPER
 from scsweep.tasks.score.suites.paper.intrinsic import intrinsic_metrics
 from scsweep.tasks.score.suites.paper.projection import projection_metrics
 
@@ -24,7 +23,7 @@ NOISE = np.random.default_rng(0).normal(size=(120, 6))
 
 
 def scored(z, **settings):
-    scores, maps, _ = score(ScoreInput(z), SUITES["paper"], Scoring(**settings))
+    scores, maps, *_ = score(ScoreInput(z), PAPER, Scoring(**settings))
     return scores.to_pandas().set_index("metric"), maps.to_pandas()
 
 
@@ -90,7 +89,7 @@ def test_every_method_is_scored_on_the_same_sample():
 
 
 SPECTRUM = {metric.name for metric in INTRINSIC}
-ALL = {metric.name for metric in SUITES["paper"].metrics}
+ALL = {metric.name for metric in PAPER.metrics}
 ODD = {
     "constant": (np.ones((120, 6)), ALL),
     "too few cells": (NOISE[:5], ALL),
