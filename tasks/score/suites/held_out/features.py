@@ -4,7 +4,7 @@ import numpy as np
 
 from scsweep.cohort.columns import BATCH
 from scsweep.tasks.prepare.kernels import submatrix
-from scsweep.tasks.prepare.stage import normalised
+from scsweep.tasks.prepare.stage import Prepared, normalised
 from scsweep.tasks.score.declaration import Undefined
 from scsweep.tasks.score.inputs import CountsInput, members
 from scsweep.tasks.score.sampling import probe_rows
@@ -13,17 +13,22 @@ from scsweep.tasks.score.settings import Scoring
 _MOST_FEATURES = 1000
 
 
+def held_out_columns(prepared: Prepared) -> np.ndarray:
+    """The file's most widely detected features among those that were not selected."""
+    detected = prepared.unselected_detected
+    columns = np.sort(np.argsort(-detected, kind="stable")[:_MOST_FEATURES])
+    return columns[detected[columns] > 0]
+
+
 def held_out_features(counts: CountsInput, settings: Scoring) -> np.ndarray | Undefined:
     """The probes' cells × the most widely detected unselected features, free of depth and batch, and standardised."""
     prepared = counts.prepared
     rows = probe_rows(len(prepared.cells), settings)
     batches = counts.columns[BATCH].codes[rows] if BATCH in counts.columns else np.zeros(len(rows), int)
 
-    detected = prepared.unselected_detected
-    columns = np.sort(np.argsort(-detected, kind="stable")[:_MOST_FEATURES])
-    columns = columns[detected[columns] > 0]
+    columns = held_out_columns(prepared)
     chosen = submatrix(counts.raw.matrix, prepared.cells[rows], columns)
-    rarity = len(prepared.cells) / detected[columns]
+    rarity = len(prepared.cells) / prepared.unselected_detected[columns]
     values = normalised(chosen, prepared.depth[rows], prepared.modality, counts.recipe, rarity).toarray()
 
     _regress_out(values, prepared.depth[rows], batches)

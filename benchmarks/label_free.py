@@ -1,0 +1,269 @@
+"""Whether the score suite orders embeddings as labels do, keeps controls down, and gives honest intervals.
+
+python -m benchmarks.label_free COHORT.csv [COHORT.csv ...] --cache FOLDER [--half HALF] [--parts PART ...]
+
+The embeddings and their reference scores are kept in the cache. The suite is run afresh each time.
+"""
+
+import argparse
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+from sklearn.decomposition import PCA
+
+from scsweep.cohort.columns import BATCH, LABEL
+from scsweep.cohort.counts import Counts
+from scsweep.methods.builtin.controls import CONTROLS
+from scsweep.methods.shipping.bundle import pack
+from scsweep.tasks.prepare.stage import Prepared, normalised, prepare
+from scsweep.tasks.score.declaration import load_function
+from scsweep.tasks.score.inputs import MISSING, CountsInput, ScoreInput, encode_columns, members, only_roles
+from scsweep.tasks.score.neighbours import nearest
+from scsweep.tasks.score.settings import Scoring
+from scsweep.tasks.score.stage import Scores, score
+from scsweep.tasks.score.suites.held_out.features import held_out_columns
+from scsweep.tasks.score.suites.score import SCORE
+
+from . import embedding_bank as bank
+
+GAP = 0.03
+WELL_ABOVE_CHANCE = 0.25
+"""The kappa of 15 neighbours from which a real method must beat every control."""
+SCORES = ["label_score", "free_score"]
+Row = dict[str, Any]
+
+
+class Scorer:
+    """The suite, on some of a sample's cells."""
+
+    def __init__(self, sample: bank.Sample, data: Prepared, cells: Any = slice(None)) -> None:
+        labels = np.where(sample.labels == MISSING, None, sample.labels)
+        batches = None if sample.batches is None else sample.batches[cells]
+        self.columns = encode_columns({LABEL: labels[cells], BATCH: batches})
+        data = replace(data, cells=data.cells[cells], pcs=data.pcs[cells], depth=data.depth[cells])
+        counts = CountsInput(sample.raw, data, sample.recipe, only_roles(self.columns, SCORE.from_counts.roles))
+        self.signal = load_function(SCORE.from_counts.compute)(counts, Scoring())
+
+    def result(self, embedding: np.ndarray) -> Scores:
+        return score(ScoreInput(embedding.astype(np.float32), self.columns, self.signal), SCORE, Scoring())
+
+    def __call__(self, embedding: np.ndarray) -> dict[str, float]:
+        return values_of(self.result(embedding))
+
+
+def values_of(result: Scores) -> dict[str, float]:
+    return result.table.to_pandas().set_index("metric")["value"].to_dict()
+
+
+def without_biology(data: Prepared) -> dict[str, np.ndarray]:
+    made = {}
+    for control in CONTROLS:
+        with pack(control, {}).unpacked() as function:
+            made[control.name] = function(data.data("pcs"), 0)
+    leading = data.pcs[:, :20]
+    noise = np.random.default_rng(1).normal(size=leading.shape)
+    return made | {"drowned": leading + 5 * leading.std() * noise}
+
+
+def damaged(data: Prepared, batches: np.ndarray | None) -> dict[str, np.ndarray]:
+    leading = data.pcs[:, :20]
+    clusters = np.eye(10)[np.random.default_rng(1).integers(10, size=len(leading))]
+    made = {"random clusters": np.hstack([leading, 50 * leading.std() * clusters])}
+    if batches is not None:
+        # Every batch is forced into one distribution along every component.
+        ranks = pd.DataFrame(leading).groupby(batches).rank(pct=True).to_numpy()
+        made["over-corrected"] = ranks * leading.std(axis=0)
+    return made
+
+
+def field(sample: bank.Sample, cache: Path) -> Iterator[Row]:
+    data, real, references = bank.banked(sample, cache)
+    scorer = Scorer(sample, data)
+    for name, embedding in real.items():
+        row = {"method": name, "role": "real", **references.loc[name], **scorer(embedding)}
+        if sample.antibodies is not None:
+            row["antibodies"] = antibody_agreement(embedding, sample)
+        yield row
+    for name, embedding in without_biology(data).items():
+        yield {"method": name, "role": "control", **scorer(embedding)}
+    for name, embedding in damaged(data, sample.batches).items():
+        stored = cache / sample.name / f"{name}.json"
+        if not stored.exists():
+            stored.write_text(json.dumps(bank.reference_score(embedding, sample.labels, sample.batches)))
+        yield {"method": name, "role": "damaged", **json.loads(stored.read_text()), **scorer(embedding)}
+
+
+def antibody_agreement(embedding: np.ndarray, sample: bank.Sample) -> float:
+    """Moran's I over 15 neighbours, of centred log ratios that are standardised within each batch."""
+    values = np.log1p(sample.antibodies.astype(float))
+    values -= values.mean(axis=1, keepdims=True)
+    for cells in members(np.zeros(len(values)) if sample.batches is None else sample.batches):
+        values[cells] = np.nan_to_num(stats.zscore(values[cells]))
+    return float((values * values[nearest(embedding, 15).indices].mean(axis=1)).mean())
+
+
+def ordered_alike(table: pd.DataFrame, truth: str, metric: str, only: str | None = None) -> pd.Series:
+    """Of the pairs within a dataset that `truth` separates, and that hold the method `only` if it is given."""
+    alike = []
+    regrets = []
+    for _, own in table.dropna(subset=[truth, metric]).groupby("dataset"):
+        true, found = own[[truth, metric]].to_numpy().T
+        separated = true[:, None] - true >= GAP
+        if only:
+            chosen = own["method"].eq(only).to_numpy()
+            separated &= chosen[:, None] | chosen
+        alike += list((found[:, None] > found)[separated])
+        regrets.append(true.max() - true[found.argmax()])
+    return pd.Series({"sets": len(regrets), "pairs": len(alike), "alike": np.mean(alike), "regret": np.mean(regrets)})
+
+
+def report_field(table: pd.DataFrame) -> None:
+    real = table[table["role"] == "real"]
+    real = real.assign(always_harmony=real["method"].eq("harmony-30").astype(float).where(real["kind"] == "rna, batches"))
+    comparisons = [("reference", "label_score"), ("reference", "free_score"), ("label_score", "free_score")]
+    for truth, metric in comparisons:
+        show(f"{metric} against {truth}", real.groupby(["half", "kind"]).apply(ordered_alike, truth, metric))
+    by_dataset = real.groupby(["half", "kind", "dataset"])[list(real)]
+    shares = {f"{b}/{a}": by_dataset.apply(ordered_alike, a, b)["alike"] for a, b in comparisons}
+    show("Each dataset", pd.DataFrame(shares).join(by_dataset.max(numeric_only=True)[SCORES].add_prefix("best ")))
+    for truth in ("reference", "label_score"):
+        regret = real.groupby("half").apply(ordered_alike, truth, "always_harmony")["regret"]
+        show(f"Regret in {truth} of always taking harmony-30", regret)
+    for name, metric in itertools.product(table.loc[table["role"] == "damaged", "method"].unique(), SCORES):
+        rivals = table[(table["role"] == "real") | (table["method"] == name)]
+        alike = rivals.groupby("half").apply(ordered_alike, "reference", metric, name)
+        show(f"{metric} on the pairs with '{name}'", alike[["pairs", "alike"]])
+
+    controls = table[table["role"] == "control"]
+    show("Highest score of each control", controls.groupby(["half", "method"])[SCORES].max())
+    worst_real = real[real["kappa"] >= WELL_ABOVE_CHANCE].groupby(["half", "dataset"])[SCORES].min()
+    margins = worst_real - controls.groupby(["half", "dataset"])[SCORES].max()
+    show("Worst real method less best control", margins.groupby("half").agg(["count", "min", "median"]))
+    show("Datasets where a control is not below", margins[(margins <= 0).any(axis=1)])
+
+    if "antibodies" in real:
+        measured = real.dropna(subset="antibodies")
+        measured["antibodies"] /= measured.groupby("dataset")["antibodies"].transform("max")
+        for metric in ("reference", *SCORES, "free_biology"):
+            alike = measured.groupby("dataset")[list(measured)].apply(ordered_alike, "antibodies", metric)
+            show(f"{metric} against the antibodies", alike)
+
+
+def false_merges(sample: bank.Sample, cache: Path) -> Iterator[Row]:
+    """Of each pair of the four largest types, one is kept in the largest batch alone, and one outside it."""
+    if sample.batches is None:
+        return
+    data, real, _ = bank.banked(sample, cache)
+    labels = sample.labels
+    in_largest = sample.batches == np.bincount(sample.batches).argmax()
+    largest_types = np.argsort(-np.bincount(labels[labels != MISSING]), kind="stable")[:4]
+    for first, second in itertools.combinations(largest_types, 2):
+        cells = np.flatnonzero(np.where(in_largest, labels != second, labels != first))
+        stays, moves = labels[cells] == first, labels[cells] == second
+        if min(stays.sum(), moves.sum()) < 20:
+            continue
+        scorer = Scorer(sample, data, cells)
+        apart = real["harmony-30"][cells]
+        shifted, overlaid = apart.copy(), apart.copy()
+        shifted[moves] += apart[stays].mean(axis=0) - apart[moves].mean(axis=0)
+        rng = np.random.default_rng(0)
+        overlaid[moves] = rng.normal(rng.choice(apart[stays], moves.sum()), apart[stays].std(axis=0) / 2)
+        true = scorer(apart)
+        for name, embedding in {"centres joined": shifted, "overlaid": overlaid}.items():
+            merged = scorer(embedding)
+            yield {"merge": name, **{metric: merged[metric] / true[metric] for metric in SCORES}}
+
+
+def report_merges(table: pd.DataFrame) -> None:
+    def loses(ratios: pd.Series) -> float:
+        return (ratios.dropna() < 1).mean()
+
+    show("A false merge over the true one", table.groupby(["half", "merge"])[SCORES].agg(["count", loses, "median", "max"]))
+
+
+def inflation(sample: bank.Sample, cache: Path) -> Iterator[Row]:
+    """PCA with and without the held-out features. Half of them are hidden each time, to tell a leak from a gain."""
+    data, _, _ = bank.banked(sample, cache)
+    held_out = held_out_columns(data)
+    matrix = sample.raw.matrix
+    detected = matrix.getnnz(axis=0)
+    lognorm = normalised(matrix, data.depth, sample.modality, sample.recipe, len(data.depth) / np.maximum(detected, 1))
+    usable = np.flatnonzero(detected >= sample.recipe.min_cells)
+
+    def components(hidden: np.ndarray) -> np.ndarray:
+        values = lognorm[:, np.setdiff1d(usable, hidden)]
+        return PCA(50, svd_solver="arpack", random_state=0).fit_transform(values)
+
+    halves = held_out[::2], held_out[1::2]
+    scorers = []
+    for half in halves:
+        only_half = np.where(np.isin(np.arange(len(detected)), half), data.unselected_detected, 0)
+        scorers.append(Scorer(sample, replace(data, unselected_detected=only_half)))
+    scorer = Scorer(sample, data)
+    seeing, blind = components(held_out[:0]), components(held_out)
+    without_half = [components(half) for half in halves]
+    for width in (10, 50):
+        seen, unseen = scorer(seeing[:, :width]), scorer(blind[:, :width])
+        crossed = np.array([[each(z[:, :width])["free_score"] for z in without_half] for each in scorers])
+        yield {
+            "width": width,
+            **{f"{metric} gain": seen[metric] - unseen[metric] for metric in SCORES},
+            "leak": (crossed.sum() - 2 * crossed.trace()) / 2,
+        }
+
+
+def report_inflation(table: pd.DataFrame) -> None:
+    table["modality"] = table["kind"].str.partition(",")[0]
+    gains = table.groupby(["modality", "width"])[["label_score gain", "free_score gain", "leak"]]
+    show("From seeing the held-out features", gains.agg(["count", "median", "min", "max"]))
+
+
+def show(title: str, table: Any) -> None:
+    print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
+
+
+PARTS = {
+    "field": (field, report_field),
+    "merges": (false_merges, report_merges),
+    "inflation": (inflation, report_inflation),
+}
+
+
+def describe(sample: bank.Sample) -> Row:
+    kind = "rna, one batch" if sample.batches is None else "rna, batches"
+    return {
+        "half": "development" if sample.study in bank.DEVELOPMENT else "held-back",
+        "kind": kind if sample.modality == "rna" else "atac",
+        "dataset": sample.name,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="+", type=Path)
+    parser.add_argument("--cache", required=True, type=Path)
+    parser.add_argument("--half", choices=["development", "held-back"])
+    parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        measure, report = PARTS[part]
+        rows = [
+            describe(sample) | row
+            for sample in bank.samples(arguments.tables, arguments.cache)
+            if arguments.half in (None, describe(sample)["half"])
+            for row in measure(sample, arguments.cache)
+        ]
+        table = pd.DataFrame(rows)
+        table.to_csv(arguments.cache / f"{part}.csv", index=False)
+        report(table)
+
+
+if __name__ == "__main__":
+    main()

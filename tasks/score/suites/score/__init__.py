@@ -1,0 +1,27 @@
+"""The scores that methods are ranked by, with labels and without, and their jackknife replicates."""
+
+from scsweep.cohort.columns import BATCH, DONOR, LABEL
+from scsweep.tasks.score.declaration import FromCounts, Metric, Suite
+
+SCORE = Suite(
+    "score",
+    version=1,
+    metrics=(
+        Metric("label_score", "higher", "label_biology × (0.75 + 0.25 × label_mixing)"),
+        Metric("label_biology", "higher", "How far cells of one label lie together; 0 is chance and 1 is perfect"),
+        Metric("label_mixing", "higher", "How far batches mix within each label; 1 is as well as at random"),
+        Metric("free_score", "higher", "free_biology × (0.75 + 0.25 × free_mixing)", uses_held_out=True),
+        Metric(
+            "free_biology",
+            "higher",
+            "Agreement of neighbours on held-out features; 0 is chance and 1 is that of the leading components",
+            uses_held_out=True,
+        ),
+        Metric("free_mixing", "higher", "How far that agreement crosses batches", uses_held_out=True),
+    ),
+    compute=f"{__name__}.metrics:score_metrics",
+    settings=("scoring_seed", "max_probe_cells", "min_label_cells"),
+    roles=(LABEL, BATCH, DONOR),
+    from_counts=FromCounts("held_out_signal", f"{__name__}.label_free:held_out_signal", roles=(BATCH, DONOR)),
+    by_default=True,
+)

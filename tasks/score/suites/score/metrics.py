@@ -1,0 +1,53 @@
+"""Both scores of one embedding, with their replicates and what they rest on."""
+
+import numpy as np
+
+from scsweep.cohort.columns import BATCH, DONOR
+from scsweep.tasks.score.declaration import Undefined, Values
+from scsweep.tasks.score.inputs import ScoreInput, SuiteResult, codes_of
+from scsweep.tasks.score.sampling import probe_rows
+from scsweep.tasks.score.settings import Scoring
+
+from .by_labels import entropy_explained, label_parts, labelled_rows
+from .jackknife import Replicated
+from .label_free import free_parts
+from .parts import Parts, batches_of, count_levels, replicate_scores
+
+
+def score_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
+    labelled = labelled_rows(inputs.labels, settings)
+    signal = inputs.from_counts
+    scores: dict[str, Replicated[Parts] | Undefined] = {
+        "label": labelled if isinstance(labelled, Undefined) else label_parts(inputs, labelled, settings),
+        "free": signal if isinstance(signal, Undefined) else free_parts(inputs, signal, settings),
+    }
+    values: Values = {}
+    details = {}
+    for basis, parts in scores.items():
+        if isinstance(parts, Undefined):
+            values |= {f"{basis}_{name}": parts for name in ("score", "biology", "mixing")}
+        else:
+            values |= {f"{basis}_{name}": getattr(parts.whole, name) for name in ("score", "biology", "mixing")}
+            details[f"{basis}_score"] = replicate_scores(parts)
+    return SuiteResult(values, notes=_notes(inputs, labelled, settings), details=details)
+
+
+def _notes(inputs: ScoreInput, labelled: np.ndarray | Undefined, settings: Scoring) -> dict[str, float]:
+    """They describe the cells of `label_score` where there is one, and else those of `free_score`."""
+    probes = probe_rows(len(inputs.embedding), settings)
+    rows = probes if isinstance(labelled, Undefined) else labelled
+
+    def count(role: str) -> int:
+        codes = codes_of(inputs.columns, role)
+        return 0 if codes is None else count_levels(codes[rows])
+
+    explained = 0.0
+    if inputs.labels is not None and not isinstance(labelled, Undefined):
+        explained = entropy_explained(inputs.labels[rows], batches_of(inputs.columns, rows))
+    return {
+        "n_scored": len(rows),
+        "n_scored_free": len(probes),
+        "n_batches": max(count(BATCH), 1),
+        "n_donors": count(DONOR),
+        "batch_determines_label": explained,
+    }
