@@ -9,8 +9,9 @@ from .dataset import Dataset
 
 LABEL = "label"
 BATCH = "batch"
+DONOR = "donor"
 USUAL_COLUMNS = {LABEL: "cell_type", BATCH: "batch"}
-"""The roles that every sweep looks for. A suite may read others, whose usual column has the role's own name."""
+"""The roles that every sweep looks for. A suite may read others, such as `DONOR`, whose usual column has that name."""
 
 
 def choose_columns(dataset: Dataset, available: Sequence[str], roles: Iterable[str] = ()) -> dict[str, str]:

@@ -48,4 +48,10 @@ def depth(data: Data) -> np.ndarray:
     return np.log1p(data.depth)[:, None]
 
 
-CONTROLS = (noise, blobs, shuffled, depth)
+@_control("row-number")
+def row_number(data: Data) -> np.ndarray:
+    """Each cell's position in the order that methods are given"""
+    return np.arange(len(data.X), dtype=np.float32)[:, None]
+
+
+CONTROLS = (noise, blobs, shuffled, depth, row_number)

@@ -78,7 +78,8 @@ class Job:
             self.fail(
                 f"Only {len(columns):,} of {counts.n_vars:,} genes are in the model's vocabulary of {len(known):,}. "
                 f"The file has names like {symbols[len(symbols) // 2]}, and the model like {max(known, default='')}. "
-                "Use data of the model's species, with gene symbols and a gene_ids column."
+                "Use data of the model's species, with gene symbols and a gene_ids column.",
+                unsuitable=True,
             )
         order = sorted(columns, key=columns.__getitem__)
         kept = [columns[name] for name in order]
@@ -103,6 +104,9 @@ class Job:
         (self.folder / "skipped.txt").write_text(reason, encoding="utf-8")
         raise SystemExit(0)
 
-    def fail(self, reason: str) -> NoReturn:
+    def fail(self, reason: str, *, unsuitable: bool = False) -> NoReturn:
+        """`unsuitable` says that the data is at fault, so that the failure does not count against the method."""
+        if unsuitable:
+            (self.folder / "unsuitable.txt").touch()
         (self.folder / "failed.txt").write_text(reason, encoding="utf-8")
         raise SystemExit(reason)

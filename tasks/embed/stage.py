@@ -13,6 +13,7 @@ from scsweep.methods.contract import Data
 from scsweep.methods.shipping.bundle import PackedMethod
 from scsweep.util.threads import pinned
 
+from .order import in_file_order, shuffled_rows
 from .validation import as_matrix, varying_embedding
 
 if TYPE_CHECKING:
@@ -39,12 +40,13 @@ def embed(
 ) -> Embedded:
     """Raises `NotApplicable` where the method does."""
     batches = batches_shown(method, batches)
-    given = vars(prepared.data(method.input, batches))
+    rows = shuffled_rows(len(prepared.cells))
+    given = vars(prepared.data(method.input, batches, rows))
     if method.obsm is not None:
-        given["X"] = as_matrix(prepared.stored[method.obsm], prepared.n_cells_read)[prepared.cells]
+        given["X"] = as_matrix(prepared.stored[method.obsm], prepared.n_cells_read)[prepared.cells[rows]]
     data = _WatchedData(**given)
     with method.unpacked() as function, pinned(threads), _seeded(seed, threads, "torch" in method.imports):
-        embedding = varying_embedding(function(data, seed), len(prepared.cells))
+        embedding = in_file_order(varying_embedding(function(data, seed), len(rows)))
     notes = {str(name): float(value) for name, value in data.notes.items()}
     return Embedded(embedding, notes, used_batches=batches is not None and "batches_were_read" in vars(data))
 

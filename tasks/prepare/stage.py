@@ -57,24 +57,26 @@ class Prepared:
             n_cells_read=n_cells,
         )
 
-    def all_counts(self) -> sparse.csr_matrix:
+    def all_counts(self, rows: np.ndarray) -> sparse.csr_matrix:
         assert self.raw is not None
-        return self.raw.matrix[self.cells]
+        return self.raw.matrix[self.cells[rows]]
 
-    def data(self, form: Input, batches: np.ndarray | None = None) -> Data:
-        """A copy that a method is free to change."""
+    def data(self, form: Input, batches: np.ndarray | None = None, rows: np.ndarray | None = None) -> Data:
+        """A copy that a method is free to change, of the cells in the order of `rows`."""
+        rows = np.arange(len(self.cells)) if rows is None else rows
         features = self.features
         if form == "all_counts":
             assert self.raw is not None
-            matrix, features = self.all_counts(), self.raw.features
+            matrix = self.all_counts(rows)
+            features = self.raw.features
         elif form == "scaled":
             shifted, background = z_scores(self.lognorm, self.clip)
-            matrix = shifted.toarray()
+            matrix = shifted[rows].toarray()
             matrix += background.astype(np.float32)
         else:
-            matrix = getattr(self, form).copy()
-        batches = None if batches is None else batches.copy()
-        return Data(matrix, self.pcs.copy(), self.modality, features.copy(), batches, self.depth.copy())
+            matrix = getattr(self, form)[rows]
+        batches = None if batches is None else batches[rows]
+        return Data(matrix, self.pcs[rows], self.modality, features.copy(), batches, self.depth[rows])
 
 
 def prepare(raw: Counts, modality: str, recipe: Recipe) -> Prepared:

@@ -11,7 +11,7 @@ from scsweep.util.hashing import digest
 from .manifest import DatasetRecord
 
 # Raise this whenever anything that a method is given could change for the same file and recipe.
-PREPARE_VERSION = 2
+PREPARE_VERSION = 3
 
 
 def prepare_key(dataset: DatasetRecord) -> str:

@@ -25,7 +25,10 @@ def main() -> None:
     # The encoder reads any text, so all that can be asked of a name is that it is not a bare id.
     named = ~symbols.str.fullmatch(r"\d*|nan|(ENS[A-Z]*G|FBgn|WBGene)\d+(\.\d+)?").to_numpy()
     if named.mean() < 0.1:
-        job.fail(f"Only {named.sum():,} of {len(named):,} genes have symbols. Add a gene_symbols column to var.")
+        job.fail(
+            f"Only {named.sum():,} of {len(named):,} genes have symbols. Add a gene_symbols column to var.",
+            unsuitable=True,
+        )
     if job.settings["top_genes"] < 1:
         job.fail("top_genes must be at least 1.")
     job.note(genes_matched=named.sum(), genes_matched_share=named.mean())

@@ -11,6 +11,7 @@ import numpy as np
 
 from scsweep.errors import EmbeddingError, NotApplicable, ProgramError
 from scsweep.methods.shipping.bundle import PackedMethod
+from scsweep.tasks.embed.order import in_file_order, shuffled_rows
 from scsweep.tasks.embed.stage import Embedded, batches_shown
 from scsweep.tasks.embed.validation import varying_embedding
 from scsweep.util.cache import cache_folder
@@ -48,10 +49,13 @@ def embed_by_program(
     batches = batches_shown(method, batches)
     if declared.needs_batches and (batches is None or len(np.unique(batches)) < 2):
         raise NotApplicable(f"{method.name} needs two batches")
-    facts: dict[str, Any] = {
-        "libraries": build(declared.environment, allowed.launch_id) if declared.environment else {}
-    }
-    folders = {name: str(asset.on_this_node()) for name, asset in program.assets.items()}
+    try:
+        libraries = build(declared.environment, allowed.launch_id) if declared.environment else {}
+        folders = {name: str(asset.on_this_node()) for name, asset in program.assets.items()}
+    except ProgramError as error:
+        error.unmeasured = True
+        raise
+    facts: dict[str, Any] = {"libraries": libraries}
     facts["setup_seconds"] = time.monotonic() - began
     order = {
         "seed": seed,
@@ -67,7 +71,9 @@ def embed_by_program(
         command = _lay_out(program, folder)
         (folder / "job.json").write_text(json.dumps(order))
         assert prepared.raw is not None
-        write_counts(folder, declared.format, prepared.all_counts(), prepared.raw.feature_table(), batches)
+        rows = shuffled_rows(len(prepared.cells))
+        shuffled_batches = None if batches is None else batches[rows]
+        write_counts(folder, declared.format, prepared.all_counts(rows), prepared.raw.feature_table(), shuffled_batches)
         variables = variables_in(declared.environment) | _QUIET
         variables["PYTHONPATH"] = ":".join(filter(None, [str(folder), variables.get("PYTHONPATH")]))
         try:
@@ -98,11 +104,16 @@ def _lay_out(program: PackedProgram, folder: Path) -> list[str]:
 
 def _collect(folder: Path, log: Path, n_cells: int, *, used_batches: bool) -> Embedded:
     if (folder / "failed.txt").exists():
-        raise ProgramError(_said(folder / "failed.txt") or "It wrote failed.txt.", log_tail(log))
+        raise ProgramError(
+            _said(folder / "failed.txt") or "It wrote failed.txt.",
+            log_tail(log),
+            unmeasured=(folder / "unsuitable.txt").exists(),
+        )
     if (folder / "skipped.txt").exists():
         raise NotApplicable(_said(folder / "skipped.txt"))
     try:
-        return Embedded(varying_embedding(read_embedding(folder, n_cells), n_cells), read_notes(folder), used_batches)
+        embedding = in_file_order(varying_embedding(read_embedding(folder, n_cells), n_cells))
+        return Embedded(embedding, read_notes(folder), used_batches)
     except EmbeddingError as error:
         raise ProgramError(str(error), log_tail(log)) from None
 

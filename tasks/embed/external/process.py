@@ -50,7 +50,8 @@ def run_logged(command: Sequence[str], folder: Path, variables: Mapping[str, str
                 process_group=group,
             )
         except OSError as error:
-            raise ProgramError(f"{command[0]} cannot be started: {error.strerror}. Install it on every node.") from None
+            reason = f"{command[0]} cannot be started: {error.strerror}. Install it on every node."
+            raise ProgramError(reason, unmeasured=True) from None
         deadline, peak, code = time.monotonic() + seconds, 0, None
         try:
             while code is None and time.monotonic() < deadline:

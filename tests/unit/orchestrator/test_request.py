@@ -96,7 +96,7 @@ def test_the_scfoundry_preset(data, tmp_path):
 def test_controls_join_every_grid_unless_refused(data, tmp_path):
     methods = grid_of(data, tmp_path, methods=["pca"], controls=None).methods
     assert [name for name, method in methods.items() if not method.control] == ["pca"]
-    assert len(methods) == 5
+    assert len(methods) == 6
 
 
 def test_a_grid_names_each_combination_and_shares_identical_ones(data, tmp_path):

@@ -77,3 +77,17 @@ def test_only_a_method_that_looks_at_the_batches_is_marked(pbmc):
     assert not marked(lambda data: data.X, batches)
     assert marked(lambda data: data.X + data.batches[:, None], batches)
     assert not marked(lambda data: data.X + (data.batches is None), None)
+
+
+@pytest.mark.parametrize("form", ["pcs", "scaled", "lognorm", "counts"])
+def test_cells_come_shuffled_and_go_back_in_the_files_order(pbmc, form):
+    def everything(data):
+        leading = data.X[:, :5]
+        dense = leading if isinstance(leading, np.ndarray) else leading.toarray()
+        return np.column_stack([dense, data.pcs[:, 0], data.depth, data.batches, np.arange(len(data.pcs))])
+
+    batches = np.arange(len(pbmc.cells)) // 100
+    z = run(pbmc, everything, batches, input=form)
+    assert np.array_equal(z[:, :-1], everything(pbmc.data(form, batches))[:, :-1])
+    assert abs(np.corrcoef(z[:, -1], np.arange(len(z)))[0, 1]) < 0.1
+    assert np.abs(np.diff(z[:, -1])).mean() > len(z) / 4, "neighbours in the file are not neighbours in that order"
