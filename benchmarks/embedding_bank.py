@@ -21,6 +21,8 @@ from scsweep.tasks.score.neighbours import nearest
 from scsweep.tasks.score.suites.labels.clustering import cluster_agreement, scan_leiden
 from scsweep.tasks.score.suites.labels.lisi import cilisi
 
+from .simulated import simulated_file
+
 MOST_CELLS = 2000
 DEVELOPMENT = {
     *("Kang 2018", "Baron 2016", "Hochgerner 2018", "Liu 2021", "10x pbmc4k", "Zheng 2017", "Swanson 2021"),
@@ -46,8 +48,7 @@ class Sample(NamedTuple):
 
 def samples(tables: list[Path], cache: Path) -> Iterator[Sample]:
     """Every labelled dataset of the tables and the multi-batch sets made from them, the development half first."""
-    cohort = pd.concat(pd.read_csv(table).assign(folder=table.parent) for table in tables).set_index("id")
-    cohort = cohort.dropna(subset="label_key")
+    cohort = _labelled(tables)
     makers = []
     for name, row in cohort.iterrows():
         makers.append((name, row["study"], partial(_read, row, row["batch_key"])))
@@ -67,7 +68,24 @@ def samples(tables: list[Path], cache: Path) -> Iterator[Sample]:
         yield _sample(name, study, pickle.loads(path.read_bytes()))
 
 
-def _read(row: pd.Series, batch_key: Any) -> dict[str, Any]:
+def large_samples(tables: list[Path], cache: Path) -> Iterator[Sample]:
+    """All cells of a simulated dataset, and of the real ones that have at least 3,000."""
+    path = simulated_file(cache, "rna", 20_000)
+    simulated = {"folder": cache, "path": path.name, "modality": "rna", "study": "simulated", "min_features": None}
+    rows = dict(_labelled(tables).iterrows())
+    rows["simulated"] = pd.Series(simulated | {"label_key": "cell_type", "batch_key": "batch"})
+    for name, row in rows.items():
+        fields = _read(row, row["batch_key"], most_cells=None)
+        if len(fields["labels"]) >= 3000:
+            yield _sample(name, row["study"], fields)
+
+
+def _labelled(tables: list[Path]) -> pd.DataFrame:
+    cohort = pd.concat(pd.read_csv(table).assign(folder=table.parent) for table in tables)
+    return cohort.set_index("id").dropna(subset="label_key")
+
+
+def _read(row: pd.Series, batch_key: Any, most_cells: int | None = MOST_CELLS) -> dict[str, Any]:
     data = anndata.read_h5ad(row["folder"] / row["path"])
     fields = {
         "modality": row["modality"],
@@ -79,7 +97,7 @@ def _read(row: pd.Series, batch_key: Any) -> dict[str, Any]:
         "antibodies": sparse.csr_matrix(data.obsm["protein"]).toarray() if "protein" in data.obsm else None,
     }
     cells = kept_cells(_counts(fields), fields["modality"], _recipe(fields))
-    cells = np.random.default_rng(0).permutation(cells)[:MOST_CELLS]
+    cells = np.random.default_rng(0).permutation(cells)[:most_cells]
     per_cell = ("matrix", "labels", "batches", "antibodies")
     return fields | {name: fields[name][cells] for name in per_cell if fields[name] is not None}
 
@@ -156,7 +174,7 @@ def real_methods(data: Prepared, batches: np.ndarray | None) -> dict[str, Callab
         "harmony-weak": lambda: _harmony(pcs[:, :20], batches, theta=0.3),
         "harmony-strong": lambda: _harmony(pcs[:, :20], batches, theta=6),
         "combat": lambda: _location_and_scale(data.lognorm, batches),
-        "centred": lambda: _centred(pcs[:, :20], batches),
+        "centred": lambda: centred(pcs[:, :20], batches),
         "mnn": lambda: _mutual_neighbours(pcs[:, :20], batches),
     }
 
@@ -168,7 +186,7 @@ def _harmony(points: np.ndarray, batches: np.ndarray, theta: float) -> np.ndarra
     return found.Z_corr
 
 
-def _centred(points: np.ndarray, batches: np.ndarray) -> np.ndarray:
+def centred(points: np.ndarray, batches: np.ndarray) -> np.ndarray:
     return points - pd.DataFrame(points).groupby(batches).transform("mean").to_numpy()
 
 
@@ -229,15 +247,20 @@ def _vae(counts: sparse.csr_matrix, batches: np.ndarray) -> np.ndarray:
     return encoder.eval()(logs).detach().numpy()[:, :10]
 
 
+def neighbour_kappa(points: np.ndarray, labels: np.ndarray) -> float:
+    """The share of 15 neighbours with a cell's label, corrected for chance."""
+    points, labels = points[labels != MISSING], labels[labels != MISSING]
+    chance = ((np.bincount(labels) / len(labels)) ** 2).sum()
+    return ((labels[nearest(points, 15).indices] == labels[:, None]).mean() - chance) / (1 - chance)
+
+
 def reference_score(points: np.ndarray, labels: np.ndarray, batches: np.ndarray | None) -> dict[str, float]:
-    """(ARI/4 + NMI/4 + kappa/2) × (0.75 + 0.25 × cilisi), with its parts. It shares no formula with the score suite."""
+    """(ARI/4 + NMI/4 + kappa/2) × (0.75 + 0.25 × cilisi), with its parts."""
     known = labels != MISSING
     known[known] = np.bincount(labels[known])[labels[known]] >= 3
     points, labels = points[known].astype(np.float64), dense_codes(labels[known])
-    neighbours = nearest(points, 15)
-    clusters = cluster_agreement(labels, scan_leiden(neighbours, labels)[0])
-    chance = ((np.bincount(labels) / len(labels)) ** 2).sum()
-    kappa = ((labels[neighbours.indices] == labels[:, None]).mean() - chance) / (1 - chance)
+    clusters = cluster_agreement(labels, scan_leiden(nearest(points, 15), labels)[0])
+    kappa = neighbour_kappa(points, labels)
     mixing = 1.0 if batches is None else cilisi(points, labels, dense_codes(batches[known]))
     biology = clusters["ari"] / 4 + clusters["nmi"] / 4 + kappa / 2
     parts = {"ari": clusters["ari"], "nmi": clusters["nmi"], "kappa": kappa, "cilisi": mixing}

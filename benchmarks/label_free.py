@@ -126,7 +126,9 @@ def ordered_alike(table: pd.DataFrame, truth: str, metric: str, only: str | None
 
 def report_field(table: pd.DataFrame) -> None:
     real = table[table["role"] == "real"]
-    real = real.assign(always_harmony=real["method"].eq("harmony-30").astype(float).where(real["kind"] == "rna, batches"))
+    real = real.assign(
+        always_harmony=real["method"].eq("harmony-30").astype(float).where(real["kind"] == "rna, batches")
+    )
     comparisons = [("reference", "label_score"), ("reference", "free_score"), ("label_score", "free_score")]
     for truth, metric in comparisons:
         show(f"{metric} against {truth}", real.groupby(["half", "kind"]).apply(ordered_alike, truth, metric))
@@ -177,6 +179,9 @@ def false_merges(sample: bank.Sample, cache: Path) -> Iterator[Row]:
         overlaid[moves] = rng.normal(rng.choice(apart[stays], moves.sum()), apart[stays].std(axis=0) / 2)
         true = scorer(apart)
         for name, embedding in {"centres joined": shifted, "overlaid": overlaid}.items():
+            # Moving a type can free it from a third one, and then nothing is lost.
+            if bank.neighbour_kappa(apart, labels[cells]) - bank.neighbour_kappa(embedding, labels[cells]) < GAP:
+                continue
             merged = scorer(embedding)
             yield {"merge": name, **{metric: merged[metric] / true[metric] for metric in SCORES}}
 
@@ -185,7 +190,10 @@ def report_merges(table: pd.DataFrame) -> None:
     def loses(ratios: pd.Series) -> float:
         return (ratios.dropna() < 1).mean()
 
-    show("A false merge over the true one", table.groupby(["half", "merge"])[SCORES].agg(["count", loses, "median", "max"]))
+    show(
+        "A false merge over the true one",
+        table.groupby(["half", "merge"])[SCORES].agg(["count", loses, "median", "max"]),
+    )
 
 
 def inflation(sample: bank.Sample, cache: Path) -> Iterator[Row]:
@@ -225,14 +233,67 @@ def report_inflation(table: pd.DataFrame) -> None:
     show("From seeing the held-out features", gains.agg(["count", "median", "min", "max"]))
 
 
+def coverage(sample: bank.Sample, cache: Path) -> Iterator[Row]:
+    """Disjoint subsamples of fixed embeddings. Each 95% interval should hold the mean over the subsamples."""
+    data = prepare(sample.raw, sample.modality, sample.recipe)
+    leading = data.pcs[:, :20]
+    embeddings = {"10": data.pcs[:, :10], "20": leading, "50": data.pcs}
+    embeddings["noisy"] = leading + leading.std() * np.random.default_rng(1).normal(size=leading.shape)
+    if sample.batches is not None:
+        embeddings["centred"] = bank.centred(leading, sample.batches)
+    for size, split in itertools.product((400, 2000), range(5)):
+        n_draws = len(leading) // size
+        if n_draws < 5:
+            continue
+        results: dict[str, list[Scores]] = {name: [] for name in embeddings}
+        shuffled = np.random.default_rng(split).permutation(len(leading))
+        for cells in shuffled[: n_draws * size].reshape(n_draws, size):
+            scorer = Scorer(sample, data, cells)
+            for name, embedding in embeddings.items():
+                results[name].append(scorer.result(embedding[cells]))
+        for metric in SCORES:
+            if any(metric not in result.details for result in results["10"]):
+                continue
+            # Each draw's value, then its replicates.
+            found = {
+                name: np.array([[values_of(draw)[metric], *draw.details[metric]["cells"]] for draw in draws])
+                for name, draws in results.items()
+            }
+            estimates = [("score", draws) for draws in found.values()]
+            estimates += [("difference", a - b) for a, b in itertools.combinations(found.values(), 2)]
+            for of, draws in estimates:
+                yield {"cells": size, "metric": metric, "of": of, **covered(draws[:, 0], draws[:, 1:])}
+
+
+def covered(values: np.ndarray, replicates: np.ndarray) -> Row:
+    n_groups = replicates.shape[1]
+    errors = np.sqrt((n_groups - 1) * replicates.var(axis=1))
+    # A draw is part of the mean, and so lies nearer to it than to the true value.
+    misses = np.abs(values - values.mean()) * np.sqrt(len(values) / (len(values) - 1))
+    return {
+        "intervals": len(values),
+        "covered": (misses <= stats.t.ppf(0.975, n_groups - 1) * errors).sum(),
+        "width": np.sqrt((errors**2).mean()) / values.std(ddof=1),
+    }
+
+
+def report_coverage(table: pd.DataFrame) -> None:
+    table["data"] = np.where(table["dataset"] == "simulated", "simulated", "real")
+    for keys in (["data", "cells", "metric", "of"], ["metric", "dataset"]):
+        groups = table.groupby(keys)
+        summary = {"intervals": groups["intervals"].sum(), "error over true spread": groups["width"].median()}
+        show("Coverage", pd.DataFrame(summary).assign(covered=groups["covered"].sum() / summary["intervals"]))
+
+
 def show(title: str, table: Any) -> None:
     print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
 
 
 PARTS = {
-    "field": (field, report_field),
-    "merges": (false_merges, report_merges),
-    "inflation": (inflation, report_inflation),
+    "field": (bank.samples, field, report_field),
+    "merges": (bank.samples, false_merges, report_merges),
+    "inflation": (bank.samples, inflation, report_inflation),
+    "coverage": (bank.large_samples, coverage, report_coverage),
 }
 
 
@@ -253,10 +314,10 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     arguments = parser.parse_args()
     for part in arguments.parts:
-        measure, report = PARTS[part]
+        samples, measure, report = PARTS[part]
         rows = [
             describe(sample) | row
-            for sample in bank.samples(arguments.tables, arguments.cache)
+            for sample in samples(arguments.tables, arguments.cache)
             if arguments.half in (None, describe(sample)["half"])
             for row in measure(sample, arguments.cache)
         ]

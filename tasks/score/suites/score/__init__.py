@@ -7,10 +7,10 @@ SCORE = Suite(
     "score",
     version=1,
     metrics=(
-        Metric("label_score", "higher", "label_biology × (0.75 + 0.25 × label_mixing)"),
+        Metric("label_score", "higher", "label_biology × (3 + label_mixing) / 4"),
         Metric("label_biology", "higher", "How far cells of one label lie together; 0 is chance and 1 is perfect"),
         Metric("label_mixing", "higher", "How far batches mix within each label; 1 is as well as at random"),
-        Metric("free_score", "higher", "free_biology × (0.75 + 0.25 × free_mixing)", uses_held_out=True),
+        Metric("free_score", "higher", "free_biology × (2 + free_mixing) / 3", uses_held_out=True),
         Metric(
             "free_biology",
             "higher",

@@ -13,6 +13,9 @@ from .jackknife import Replicated
 from .label_free import free_parts
 from .parts import Parts, batches_of, count_levels, replicate_scores
 
+# Neighbours from another batch agree less on held-out features even where they are right, which a higher weight offsets.
+_MIXING_WEIGHTS = {"label": 1 / 4, "free": 1 / 3}
+
 
 def score_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
     labelled = labelled_rows(inputs.labels, settings)
@@ -26,9 +29,11 @@ def score_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
     for basis, parts in scores.items():
         if isinstance(parts, Undefined):
             values |= {f"{basis}_{name}": parts for name in ("score", "biology", "mixing")}
-        else:
-            values |= {f"{basis}_{name}": getattr(parts.whole, name) for name in ("score", "biology", "mixing")}
-            details[f"{basis}_score"] = replicate_scores(parts)
+            continue
+        values[f"{basis}_score"] = parts.whole.score(_MIXING_WEIGHTS[basis])
+        values[f"{basis}_biology"] = parts.whole.biology
+        values[f"{basis}_mixing"] = parts.whole.mixing
+        details[f"{basis}_score"] = replicate_scores(parts, _MIXING_WEIGHTS[basis])
     return SuiteResult(values, notes=_notes(inputs, labelled, settings), details=details)
 
 

@@ -14,31 +14,30 @@ NEIGHBOURS = 15
 LEAST_EXPECTED_MIXING = 0.01
 """Of pairs of cells, the share that must differ in batch. Below it, a few stray cells would decide the mixing."""
 ONE_BATCH = Undefined("there is one batch")
-_MIXING_WEIGHT = 0.25
 
 
 class Parts(NamedTuple):
     biology: float
     mixing: float | Undefined
 
-    @property
-    def score(self) -> float:
+    def score(self, mixing_weight: float) -> float:
+        """Mixing only scales what biology earned."""
         if isinstance(self.mixing, Undefined):
             return self.biology
-        return self.biology * (1 - _MIXING_WEIGHT + _MIXING_WEIGHT * self.mixing)
+        return self.biology * (1 - mixing_weight + mixing_weight * self.mixing)
 
 
 COLLAPSED = Parts(0.0, Undefined("every scored cell is at the same point"))
 """An embedding that tells no cells apart has lost all biology, which is a result and not a gap."""
 
 
-def replicate_scores(parts: Replicated[Parts]) -> dict[str, list[float]]:
+def replicate_scores(parts: Replicated[Parts], mixing_weight: float) -> dict[str, list[float]]:
     """Where either the whole or a replicate has no mixing, the replicate takes the whole's."""
 
     def score(replicate: Parts) -> float:
         if isinstance(replicate.mixing, Undefined) or isinstance(parts.whole.mixing, Undefined):
-            return Parts(replicate.biology, parts.whole.mixing).score
-        return replicate.score
+            return Parts(replicate.biology, parts.whole.mixing).score(mixing_weight)
+        return replicate.score(mixing_weight)
 
     return {kind: [float(score(each)) for each in replicates] for kind, replicates in parts.replicates.items()}
 
