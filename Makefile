@@ -18,13 +18,16 @@ demo: install
 	$(BIN)/scsweep demo
 
 test: install
-	$(PYTEST) tests/unit
+	$(PYTEST) tests/test_first_sweep.py tests/unit
 
 test-integration: install
 	$(PYTEST) tests/integration
 
 test-system: install
 	$(PYTEST) tests/system -m "not long"
+
+test-unpinned:
+	.ci/unpinned
 
 test-long: install
 	$(BIN)/python -m pytest tests/system -m long

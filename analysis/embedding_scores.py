@@ -9,9 +9,13 @@ import pandas as pd
 from scsweep.tasks.store.manifest import Manifest
 from scsweep.tasks.store.status import RunResult
 
-from .stats.scores import ScoreTable, score_table
+from .stats.answer import answer
+from .stats.comparison import control_table
+from .stats.ranks import Rankings, main_ranking
+from .stats.scores import ScoreTable
 
 _COLUMNS = ["embedding", "metric", "value", "status", "reason", "control"]
+_RANKING_ROWS = ["rank", "paper_rank", "score", "score_low", "score_high"]
 
 
 class EmbeddingScores:
@@ -20,9 +24,12 @@ class EmbeddingScores:
         self._results = results
 
     @cached_property
-    def scores(self) -> ScoreTable:
+    def _rankings(self) -> Rankings:
         (dataset,) = self._manifest.datasets.values()
-        return score_table(dataset.modality or "", self._manifest, self._results)
+        return Rankings(ScoreTable(dataset.modality or "", self._manifest, self._results))
+
+    def answer(self) -> str:
+        return answer(self._rankings)["text"]
 
     def failures(self) -> dict[str, str]:
         """Why each embedding that could not be scored was not."""
@@ -33,23 +40,29 @@ class EmbeddingScores:
         return pd.DataFrame([row for result in self._results for row in self._rows(result)], columns=_COLUMNS)
 
     def table(self) -> pd.DataFrame:
-        """`metrics`, after the ranks."""
+        """`metrics`, after the ranks and the headline score."""
         return pd.concat([self._ranks(), self.metrics()], ignore_index=True).astype({"value": float, "control": bool})
 
     def side_by_side(self) -> pd.DataFrame:
         """Metrics × embeddings."""
-        from .stats.comparison import control_table
-
         table = self.table()
         wide = table.pivot(index="metric", columns="embedding", values="value")
         wide = wide.loc[table["metric"].unique(), list(self._manifest.methods)]
         explained = table.dropna(subset="reason").groupby("embedding")
         wide.attrs = {
             "reasons": {name: dict(zip(rows["metric"], rows["reason"], strict=True)) for name, rows in explained},
+            "answer": self.answer(),
             "controls": [name for name, method in self._manifest.methods.items() if method.control],
-            "beaten_by_control": list(control_table(self.scores).query("beats_median")["metric"].unique()),
+            "beaten_by_control": list(control_table(self._rankings.table).query("beats_median")["metric"].unique()),
         }
         return wide
+
+    def of_only_embedding(self) -> pd.Series:
+        """By metric, after the headline score where there is one."""
+        table = self.table().set_index("metric").drop(["rank", "paper_rank"], errors="ignore")
+        values = table["value"]
+        values.attrs["reasons"] = table["reason"].dropna().to_dict()
+        return values
 
     def _rows(self, result: RunResult) -> Iterator[dict[str, Any]]:
         name = result.run.method
@@ -59,12 +72,11 @@ class EmbeddingScores:
             yield {"embedding": name, "control": self._manifest.methods[name].control, **row}
 
     def _ranks(self) -> pd.DataFrame:
-        from .stats.ranks import rank_tables
-
-        ranks = next(rank_tables(self.scores, None, "labels"), None)
-        if ranks is None:
+        """The ranking, as rows like those of the metrics."""
+        ranking = main_ranking(self._rankings.by(None))
+        if ranking is None or not ranking.is_by_score:
             return self.metrics()[:0]
-        ranks = ranks.rename(columns={"method": "embedding", "mean_rank": "rank"})
+        ranks = ranking.frame(None).rename(columns={"method": "embedding", "mean_rank": "rank"})
         ranks["control"] = ranks["role"].eq("control")
-        rows = ranks.melt(["embedding", "control"], ["rank", "paper_rank"], "metric").dropna(subset="value")
+        rows = ranks.melt(["embedding", "control"], _RANKING_ROWS, "metric").dropna(subset="value")
         return rows.assign(status="ok", reason=None)[_COLUMNS]

@@ -1,19 +1,31 @@
 """Numbers as the terminal and the atlas both show them."""
 
+import math
 
-def _missing(value: float | None) -> bool:
-    return value is None or value != value
+_SMALLEST_P = 1e-4
 
 
-def number(value: float, sign: str = "") -> str:
-    if _missing(value):
+def _is_missing(value: float | None) -> bool:
+    return value is None or math.isnan(value)
+
+
+def number(value: float, sign: str = "", digits: int = 3) -> str:
+    if _is_missing(value):
         return "-"
-    return f"{value:{sign}.{0 if abs(value) >= 100 else 3}f}" if abs(value) < 1e7 else f"{value:{sign}.2e}"
+    if abs(value) >= 1e7:
+        return f"{value:{sign}.2e}"
+    return f"{value:{sign}z.{0 if abs(value) >= 100 else digits}f}"
+
+
+def interval(low: float, high: float, sign: str = "", digits: int = 3) -> str:
+    return "-" if _is_missing(low) else f"{number(low, sign, digits)} to {number(high, sign, digits)}"
 
 
 def rank(value: float) -> str:
-    return "-" if _missing(value) else f"{value:.2f}"
+    return number(value, digits=2)
 
 
 def p_value(value: float) -> str:
-    return "-" if _missing(value) else f"{value:.2g}"
+    if _is_missing(value):
+        return "-"
+    return f"<{_SMALLEST_P}" if value < _SMALLEST_P else f"{value:.2g}"

@@ -2,64 +2,91 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import pandas as pd
 
-from scsweep.errors import UsageError, unknown
+from scsweep.errors import UsageError, require_known
 from scsweep.tasks.store.status import Status
 
-from .stats.scores import ScoreTable, score_tables, study_units
+from .stats.averaging import study_units
 from .stored import StoredSweep
+
+if TYPE_CHECKING:
+    from .stats.ranks import Rankings
 
 
 class SweepSummary(StoredSweep):
+    def answer(self, by: str | None = None) -> pd.DataFrame:
+        """A row for each modality: the ``leader``, those ``tied`` with it, and the answer in words as ``text``.
+
+        ``tied`` lists the methods that cannot be told from the leader. ``about`` and ``holds_for`` say how far the
+        claim reaches. `by` is as in `rank`.
+        """
+        from .stats.answer import ANSWER_COLUMNS, answer
+
+        self._check_basis(by)
+        return pd.DataFrame([answer(rankings, by) for rankings in self._rankings], columns=ANSWER_COLUMNS)
+
+    def rank(self, reference: str | None = None, by: str | None = None) -> pd.DataFrame:
+        """The methods of each modality, ordered by their headline score, on which no biology is 0.
+
+        Datasets are scored by their labels or, without any, by held-out features: ``basis`` and ``datasets`` say
+        which. `by` puts all on one basis: ``"labels"``, ``"held_out"``, or the mean ranks ``"scfoundry"`` and
+        ``"paper"``. Methods that have only some datasets get a ``scope`` of their own. Each method is tested against
+        `reference`, by default ``pca`` or ``lsi``.
+        """
+        from .stats.ranks import COLUMNS
+
+        self._check_reference(reference)
+        self._check_basis(by)
+        tables = (table for rankings in self._rankings for table in rankings.tables(reference, by))
+        return _stacked(tables, COLUMNS, text=("reference", "winner", "note"))
+
+    def dataset_ranks(self) -> pd.DataFrame:
+        """Each method's score and rank on each dataset, of which `rank` gives the means."""
+        tables = []
+        for rankings in self._rankings:
+            for ranking in rankings.by(None):
+                parts = {"rank": ranking.dataset_ranks, "score": ranking.dataset_scores}
+                rows = pd.DataFrame({name: part.unstack() for name, part in parts.items()}).dropna(subset="rank")
+                shared = {"modality": rankings.table.modality, "basis": ranking.field.basis.name}
+                tables.append(
+                    rows.rename_axis(["method", "dataset"]).reset_index().assign(**shared, scope=ranking.field.scope)
+                )
+        return _stacked(tables, ["modality", "basis", "scope", "dataset", "method", "rank", "score"])
+
     def compare(self, reference: str | None = None, metrics: Sequence[str] | None = None) -> pd.DataFrame:
         """Paired statistics of each method against a reference, per modality and metric.
 
-        ``difference`` is the method minus the reference. By default that is ``ccvgae`` for the paper's metrics and
-        ``pca`` for the others, or else the first method named. ``pca`` stands for ``lsi`` on ATAC data, and the
-        reverse. Controls are not compared; ``beaten_by_control`` names those that beat the median real method.
+        The metric ``score`` is the headline score that the modality's answer rests on. ``difference`` is the method
+        minus the reference. By default that is ``ccvgae`` for the paper's metrics and ``pca`` for the others, or else
+        the first method named. ``pca`` stands for ``lsi`` on ATAC data, and the reverse. Controls are not compared;
+        ``beaten_by_control`` names those that beat the median real method.
         """
-        from .stats import comparison
+        from .stats.comparison import PAIRED_COLUMNS, compare
 
         self._check_reference(reference)
-        wanted = [metrics] if isinstance(metrics, str) else list(metrics or self.metrics)
-        for metric in set(wanted) - set(self.metrics):
-            raise UsageError(unknown("metric", metric, self.metrics))
-        tables = (comparison.compare(board, reference, wanted) for board in self._boards)
-        return _stacked(tables, comparison.PAIRED_COLUMNS, text=("winner", "beaten_by_control", "note"))
+        wanted = [metrics] if isinstance(metrics, str) else list(metrics or self.comparable_metrics)
+        require_known("metric", wanted, self.comparable_metrics)
+        tables = (compare(rankings, reference, wanted) for rankings in self._rankings)
+        return _stacked(tables, PAIRED_COLUMNS, text=("winner", "beaten_by_control", "note"))
 
-    def rank(self, reference: str | None = None, by: str | None = None) -> pd.DataFrame:
-        """The headline ranking, per modality; 1 is best.
+    @property
+    def comparable_metrics(self) -> list[str]:
+        """The names that `compare` takes."""
+        from .stats.comparison import SCORE
+        from .stats.fields import LABELS, is_available
 
-        Datasets are ranked by their labels or, without any, by ``held_out``: ``basis`` and ``datasets`` say which.
-        On ATAC and multi-batch data ``held_out`` is too weak a guide, and is shown without ranks.
-        `by` (``"labels"``, ``"held_out"`` or ``"paper"``) ranks all on one basis. Methods that apply to only some
-        datasets have a ``scope`` of their own. Each rank is tested against `reference`, by default ``pca`` or ``lsi``.
-        """
-        from .stats import ranks
-
-        self._check_reference(reference)
-        if by is not None and by not in ranks.BASES:
-            raise UsageError(unknown("basis", by, ranks.BASES))
-        if by is not None and by not in self.manifest.suites:
-            raise UsageError(f"This sweep has no '{by}' suite. Run it again with that suite; nothing is trained again.")
-        tables = (table for board in self._boards for table in ranks.rank_tables(board, reference, by))
-        return _stacked(tables, ranks.COLUMNS, text=("reference", "winner", "note"))
-
-    def dataset_ranks(self) -> pd.DataFrame:
-        """Each method's rank on each dataset, of which `rank` gives the means."""
-        from .stats.ranks import dataset_ranks
-
-        tables = (table for board in self._boards for table in dataset_ranks(board))
-        return _stacked(tables, ["modality", "basis", "scope", "dataset", "method", "rank"])
+        has_score = any(is_available(rankings.table.metrics, LABELS) for rankings in self._rankings)
+        return [SCORE, *self.metrics] if has_score else list(self.metrics)
 
     def controls(self) -> pd.DataFrame:
         """For each modality, metric and control: on how many datasets it beats the median real method."""
         from .stats.comparison import CONTROL_COLUMNS, control_table
 
-        return _stacked(map(control_table, self._boards), CONTROL_COLUMNS).astype({"beats_median": bool})
+        tables = (control_table(rankings.table) for rankings in self._rankings)
+        return _stacked(tables, CONTROL_COLUMNS).astype({"beats_median": bool})
 
     def stability(self) -> pd.DataFrame:
         """Each metric's mean and spread across seeds, for each dataset and method.
@@ -71,15 +98,10 @@ class SweepSummary(StoredSweep):
         return values.agg(n_seeds="count", mean="mean", sd="std", min="min", max="max").reset_index()
 
     def coverage(self) -> pd.DataFrame:
-        """Grid cells by status, for each modality and method."""
-        cells = self.cells().fillna({"modality": "unknown"})
-        counts = pd.crosstab([cells["modality"], cells["method"]], cells["status"])
+        """Runs by status, for each modality and method."""
+        runs = self.cells().fillna({"modality": "unknown"})
+        counts = pd.crosstab([runs["modality"], runs["method"]], runs["status"])
         return counts.reindex(columns=get_args(Status), fill_value=0).rename_axis(columns=None).reset_index()
-
-    def _check_reference(self, reference: str | None) -> None:
-        real = [name for name, method in self.manifest.methods.items() if not method.control]
-        if reference is not None and reference not in real:
-            raise UsageError(unknown("reference method", reference, real))
 
     @cached_property
     def units(self) -> pd.Series:
@@ -87,8 +109,30 @@ class SweepSummary(StoredSweep):
         return study_units(self.manifest)
 
     @cached_property
-    def _boards(self) -> list[ScoreTable]:
-        return score_tables(self.manifest, self._results)
+    def _rankings(self) -> list["Rankings"]:
+        from .older_sweeps import with_scores
+        from .stats.ranks import Rankings
+        from .stats.scores import score_tables
+
+        manifest, results = with_scores(self.manifest, self._results, self.annotations)
+        return [Rankings(table) for table in score_tables(manifest, results)]
+
+    def _check_reference(self, reference: str | None) -> None:
+        if reference is not None:
+            real = [name for name, method in self.manifest.methods.items() if not method.control]
+            require_known("reference method", [reference], real)
+
+    def _check_basis(self, by: str | None) -> None:
+        from .stats.fields import BASES, is_available
+
+        if by is None:
+            return
+        require_known("basis", [by], BASES)
+        if not all(is_available(rankings.table.metrics, BASES[by]) for rankings in self._rankings):
+            raise UsageError(
+                f"This sweep lacks the metrics that '{by}' ranks by. "
+                "Run it again with the default suites; nothing is trained again."
+            )
 
 
 def _stacked(tables: Iterable[pd.DataFrame], columns: list[str], text: Sequence[str] = ()) -> pd.DataFrame:

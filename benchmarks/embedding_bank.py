@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from benchmarks.simulated import simulated_file
 from scsweep.cohort.counts import Counts
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import Prepared, kept_cells, prepare
@@ -20,8 +21,6 @@ from scsweep.tasks.score.inputs import MISSING, dense_codes, encode_column, memb
 from scsweep.tasks.score.neighbours import nearest
 from scsweep.tasks.score.suites.labels.clustering import cluster_agreement, scan_leiden
 from scsweep.tasks.score.suites.labels.lisi import cilisi
-
-from .simulated import simulated_file
 
 MOST_CELLS = 2000
 DEVELOPMENT = {

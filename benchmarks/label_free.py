@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.decomposition import PCA
 
+from benchmarks import embedding_bank as bank
 from scsweep.cohort.columns import BATCH, LABEL
-from scsweep.cohort.counts import Counts
 from scsweep.methods.builtin.controls import CONTROLS
 from scsweep.methods.shipping.bundle import pack
 from scsweep.tasks.prepare.stage import Prepared, normalised, prepare
@@ -30,8 +30,6 @@ from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import Scores, score
 from scsweep.tasks.score.suites.held_out.features import held_out_columns
 from scsweep.tasks.score.suites.score import SCORE
-
-from . import embedding_bank as bank
 
 GAP = 0.03
 WELL_ABOVE_CHANCE = 0.25

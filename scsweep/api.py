@@ -151,19 +151,18 @@ def score(
 
     Returns
     -------
-    For an array, a Series by metric. For an AnnData, a DataFrame of metrics × embeddings, which starts with the
-    rows ``rank`` and ``paper_rank`` where there are labels. A value that does not apply is NaN, with its reason in
-    ``.attrs["reasons"]``. An embedding that cannot be scored raises `UsageError` as an array, and warns in an AnnData.
+    For an array, a Series by metric. For an AnnData, a DataFrame of metrics × embeddings, which starts with the rows
+    ``rank`` and ``paper_rank``, and has the answer in words in ``.attrs["answer"]``. Both have the headline ``score``,
+    from ``score_low`` to ``score_high``, given labels or counts. A value that does not apply is NaN, with its reason
+    in ``.attrs["reasons"]``. An embedding that cannot be scored raises `UsageError` as an array, and warns in an
+    AnnData.
     """
     from scsweep.scoring import ScoreRequest, score_array, score_obsm
 
     request = ScoreRequest.of(suites, settings)
     if not hasattr(z, "obsm"):
         require_known("option for an array", reading, [])
-        table = score_array(z, labels, batches, request).metrics().set_index("metric")
-        values = table["value"].astype(float)
-        values.attrs["reasons"] = table["reason"].dropna().to_dict()
-        return values
+        return score_array(z, labels, batches, request).of_only_embedding()
     if not isinstance(labels, str | None) or not isinstance(batches, str | None):
         raise UsageError("With an AnnData, give labels and batches as the names of columns of obs.")
     reading = {"label_key": labels, "batch_key": batches, "modality": modality} | reading

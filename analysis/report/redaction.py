@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from scsweep.analysis.stats.averaging import mean_over_seeds, mean_over_studies
 from scsweep.analysis.summary import SweepSummary
 from scsweep.util.hashing import sha256
 
@@ -92,8 +93,7 @@ class RedactedSweep:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """(dataset, method) × metrics, with seeds averaged."""
-        done = self.results.table().query("status == 'ok'")
-        values = done.groupby(["dataset", "method", "metric"])["value"].mean().unstack()
+        values = mean_over_seeds(self.results.table()).unstack("metric")
         values = values[[metric for metric in self.results.metrics if metric in values]]
         return values.rename(index=self.names, level="dataset").rename(index=self.text, level="method")
 
@@ -104,8 +104,13 @@ class RedactedSweep:
     def means(self, modality: str, values: pd.DataFrame) -> pd.DataFrame:
         """By method, over a study's datasets and then over studies. `values` is indexed like `scores`."""
         values = values[values.index.get_level_values("dataset").isin(self.counted(modality))]
-        units = self.datasets["unit"][values.index.get_level_values("dataset")].to_numpy()
-        return values.groupby([values.index.get_level_values("method"), units]).mean().groupby(level=0).mean()
+        units = self.datasets["unit"]
+        means = {method: mean_over_studies(own.droplevel("method"), units) for method, own in values.groupby("method")}
+        return pd.DataFrame.from_dict(means, orient="index")
+
+    @cached_property
+    def answers(self) -> pd.DataFrame:
+        return self.results.answer().map(self.text)
 
     @cached_property
     def ranks(self) -> pd.DataFrame:

@@ -1,96 +1,77 @@
-"""Paired tests of each method against a reference, one modality at a time."""
+"""Paired tests of each method against a reference, over studies."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata, wilcoxon
 
-ALPHA = 0.05
+from .averaging import study_means
+from .significance import ALPHA, Estimate, bootstrap_interval, holm, signed_rank_test, studies_needed
+
 RESAMPLES = 5000
-BOOTSTRAP_SEED = 42
-_ENUMERATED = 13
+PairedRow = dict[str, Any]
+NO_SHARED_DATASET = "no dataset has a value for both methods"
 
 
 def paired_tests(
-    values: pd.DataFrame, units: pd.Series, reference: str, methods: Sequence[str], better: str | None
-) -> list[dict[str, Any]]:
-    """One Holm family. `values` is datasets × methods for one metric; `units` groups datasets by study."""
+    values: pd.DataFrame,
+    units: pd.Series,
+    reference: str,
+    methods: Sequence[str],
+    better: str | None,
+    *,
+    bootstrap: bool = False,
+) -> list[PairedRow]:
+    """One Holm family of signed-rank tests. `values` is datasets × methods; `units` groups datasets by study."""
     values = values.reindex(columns=[reference, *methods])
     unit_codes = units[values.index].to_numpy()
-    rows: list[dict[str, Any]] = [
+    reference_values = values[reference].to_numpy(float)
+    rows = [
         {"method": method, "reference": reference}
-        | _test(values[method].to_numpy(float), values[reference].to_numpy(float), unit_codes)
+        | _test(values[method].to_numpy(float), reference_values, unit_codes, bootstrap=bootstrap)
         for method in methods
     ]
-    tested = [row for row in rows if row["n_studies"]]
-    if not tested:
-        return rows
-    for row, p_holm in zip(tested, _holm(np.array([row["p_value"] for row in tested])), strict=True):
-        row["p_holm"] = p_holm
-        # The test is about ranks, so its winner may differ from the sign of the mean.
-        higher = row.pop("ranks_higher")
-        if p_holm < ALPHA and better:
-            row["winner"] = row["method"] if higher == (better == "higher") else reference
-        elif p_holm >= ALPHA and row["n_studies"] < (needed := studies_needed(len(tested))):
+    name_winners(rows, better)
+    tested = [row for row in rows if "p_holm" in row]
+    for row in tested:
+        needed = studies_needed(len(tested))
+        if row["p_holm"] >= ALPHA and row["n_studies"] < needed:
             row["note"] = f"too few studies for any result to be significant; {needed} are needed"
     return rows
 
 
-def _holm(p_values: np.ndarray) -> np.ndarray:
-    """statsmodels has this too, but runs the garbage collector on every call."""
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
+def name_winners(rows: list[PairedRow], better: str | None) -> None:
+    """Add ``p_holm`` and ``winner`` to the rows that were tested. Each has ``p_value`` and ``is_higher``."""
+    adjusted = holm(np.array([row.get("p_value", np.nan) for row in rows], float))
+    for row, p_holm in zip(rows, adjusted, strict=True):
+        is_higher = row.pop("is_higher", None)
+        if np.isnan(p_holm):
+            continue
+        row["p_holm"] = p_holm
+        if p_holm < ALPHA and better and is_higher is not None:
+            method_wins = is_higher == (better == "higher")
+            row["winner"] = row["method"] if method_wins else row["reference"]
 
 
-def studies_needed(n_comparisons: int) -> int:
-    """The smallest n at which a unanimous result, p = 2 / 2ⁿ, survives Holm's first step."""
-    return int(np.log2(2 * n_comparisons / ALPHA)) + 1
-
-
-def _test(method: np.ndarray, reference: np.ndarray, units: np.ndarray) -> dict[str, Any]:
+def _test(method: np.ndarray, reference: np.ndarray, units: np.ndarray, *, bootstrap: bool) -> PairedRow:
     both = ~np.isnan(method) & ~np.isnan(reference)
     if not both.any():
-        return {"n_datasets": 0, "n_studies": 0, "note": "no dataset has a value for both methods"}
-    _, unit, sizes = np.unique(units[both], return_inverse=True, return_counts=True)
-    ours, theirs = (np.bincount(unit, weights=side[both]) / sizes for side in (method, reference))
-    differences = ours - theirs
-    row: dict[str, Any] = {
+        return {"n_datasets": 0, "n_studies": 0, "note": NO_SHARED_DATASET}
+    method_means = study_means(method[both], units[both])
+    reference_means = study_means(reference[both], units[both])
+    differences = method_means - reference_means
+    row: PairedRow = {
         "n_datasets": int(both.sum()),
-        "n_studies": len(sizes),
-        "method_mean": ours.mean(),
-        "reference_mean": theirs.mean(),
+        "n_studies": len(differences),
+        "method_mean": method_means.mean(),
+        "reference_mean": reference_means.mean(),
         "difference": differences.mean(),
-        "p_value": 1.0,
-        "ranks_higher": False,
     }
-    if len(sizes) > 1:
-        resampled = resampling_weights(len(sizes), RESAMPLES) @ differences
-        row["ci_low"], row["ci_high"] = np.percentile(resampled, [2.5, 97.5])
-        row["p_value"], row["ranks_higher"] = _signed_rank_test(differences)
+    if len(differences) == 1:
+        return row | {"note": "on one study, only the score can be tested"}
+    interval = bootstrap_interval(differences, RESAMPLES) if bootstrap else Estimate.of_mean(differences).interval()
+    row["ci_low"], row["ci_high"] = interval
+    # The test is about ranks, so its winner may differ from the sign of the mean.
+    row["p_value"], row["is_higher"] = signed_rank_test(differences)
     return row
-
-
-def _signed_rank_test(differences: np.ndarray) -> tuple[float, bool]:
-    """Wilcoxon's two-sided p-value, zeros dropped, and whether positive differences rank higher."""
-    moved = differences[differences != 0]
-    ranks = rankdata(np.abs(moved))
-    statistic = ranks @ np.sign(moved)
-    if len(differences) <= _ENUMERATED or not len(moved):
-        # With ties, scipy also tries every sign at this size, but takes up to a second to.
-        null = np.zeros(1)
-        for rank in ranks:
-            null = np.concatenate([null - rank, null + rank])
-        return float((np.abs(null) >= abs(statistic)).mean()), statistic > 0
-    return float(wilcoxon(differences).pvalue), statistic > 0
-
-
-@lru_cache(maxsize=16)
-def resampling_weights(n: int, resamples: int) -> np.ndarray:
-    """Each unit's share of each resample, so that a bootstrap of the mean is one matrix product."""
-    draws = np.random.default_rng(BOOTSTRAP_SEED).integers(0, n, (resamples, n))
-    cells = draws + n * np.arange(resamples)[:, None]
-    return np.bincount(cells.ravel(), minlength=draws.size).reshape(draws.shape) / n

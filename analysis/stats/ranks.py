@@ -1,186 +1,223 @@
-"""The headline ranking: by labels where a dataset has them, and by `held_out` where it has none."""
+"""The ranking tables of one modality."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from .paired import paired_tests, resampling_weights
-from .scores import ScoreTable
+from scsweep.tasks.score.suites.held_out import HELD_OUT as HELD_OUT_SUITE
+from scsweep.tasks.score.suites.score import SCORE
+
+from .averaging import mean_by_study, mean_over_studies
+from .fields import HELD_OUT, LABELS, PAPER, Field, fields
+from .headline import Headline
+from .inference import Claim, ScoreInference, chance_of_first, draws_over_studies, share_of_wins
+from .mean_ranks import comparable_costs, mean_ranks, places
+from .paired import PairedRow, paired_tests
+from .scores import UNMEASURED, ScoreTable
+from .significance import bootstrap_interval, bounded_interval, resampling_weights
 
 RESAMPLES = 10_000
-BASES = {"labels": "scfoundry", "held_out": "held_out", "paper": "paper"}
-"""What a rank can stand on, in order of preference."""
-EVERYWHERE, NOT_RANKED = "all", "not ranked"
-# Measured by benchmarks/held_out.py.
-_WEAK_GUIDE = (
-    "on ATAC and multi-batch data, held_out follows label accuracy too loosely to rank by; "
-    "give labels, or insist with --rank-by held_out"
-)
+CONFOUNDED_SHARE = 0.9
+"""Of the labels' entropy. A batch that explains so much is said to determine the label."""
 COLUMNS = [
-    *(
-        "modality",
-        "basis",
-        "scope",
-        "method",
-        "role",
-        "uses_batches",
-        "mean_rank",
-        "ci_low",
-        "ci_high",
-        "best",
-        "worst",
-    ),
-    *("p_first", "reference", "p_value", "p_holm", "winner", "paper_rank", "held_out"),
-    *("n_datasets", "n_studies", "n_metrics", "n_failed", "n_left_out", "datasets", "note"),
+    *("modality", "basis", "scope", "method", "role", "uses_batches", "saw_held_out"),
+    *("score", "score_low", "score_high", "biology", "mixing"),
+    *("mean_rank", "ci_low", "ci_high", "best", "worst", "p_first"),
+    *("reference", "difference", "difference_low", "difference_high", "p_value", "p_holm", "winner"),
+    *("about", "holds_for", "paper_rank", "held_out"),
+    *("n_datasets", "n_studies", "n_metrics", "n_failed", "n_unmeasured", "n_left_out", "datasets", "note"),
 ]
+_TEST_COLUMNS = ["method", "difference", "ci_low", "ci_high", "p_value", "p_holm", "winner", "note"]
 
 
-class Contest(NamedTuple):
-    """One set of methods on one set of datasets."""
+class Rankings:
+    """Every ranking of a modality."""
 
-    basis: str
-    scope: str
-    datasets: list[str]
-    field: list[str]
-    apart: list[str]
-    controls: list[str]
-    n_left_out: int
+    def __init__(self, table: ScoreTable) -> None:
+        self.table = table
+        self.headlines = {basis.name: Headline(table, basis.metric(), basis.highest) for basis in (LABELS, HELD_OUT)}
+
+    def by(self, basis: str | None) -> list["Ranking"]:
+        """None ranks each dataset on the best basis that it has."""
+        return [Ranking(self, field) for field in fields(self.table, self.headlines, basis)]
+
+    def tables(self, reference: str | None, basis: str | None) -> Iterator[pd.DataFrame]:
+        rankings = self.by(basis)
+        for ranking in rankings:
+            table = ranking.frame(reference)
+            if ranking is rankings[0]:
+                table = pd.concat([table, *self._never_measured(rankings, table.iloc[0])], ignore_index=True)
+            yield table
+
+    def _never_measured(self, rankings: list["Ranking"], first_row: pd.Series) -> Iterator[pd.DataFrame]:
+        """A row without a place for each method that is in no ranking, so that none goes missing."""
+        ranked = {method for ranking in rankings for method in ranking.field.methods}
+        runs = self.table.runs
+        for method, own in runs[runs["state"].eq(UNMEASURED)].groupby("method"):
+            if method in self.table.real and method not in ranked:
+                row = {
+                    **first_row[["modality", "basis", "scope", "n_left_out", "datasets"]],
+                    **{"method": method, "role": "unranked", "uses_batches": False},
+                    **{"saw_held_out": method in self.table.saw_held_out, "n_datasets": 0, "n_studies": 0},
+                    **{"n_metrics": 0, "n_failed": 0, "n_unmeasured": len(own)},
+                    "note": f"{method} could not be measured, which does not count against it",
+                }
+                yield pd.DataFrame([row])
 
 
-def rank_tables(board: ScoreTable, reference: str | None, by: str | None) -> Iterator[pd.DataFrame]:
-    return (_table(board, contest, reference) for contest in _contests(board, by))
+def main_ranking(rankings: list["Ranking"]) -> "Ranking | None":
+    """The one that the answer rests on: of those that compare any methods, the first with the most studies."""
+    return max(rankings, key=lambda ranking: (len(ranking.field.methods) > 1, ranking.n_studies), default=None)
 
 
-def dataset_ranks(board: ScoreTable) -> Iterator[pd.DataFrame]:
-    for contest in _contests(board, None):
-        places = _weighted(board, _places(board, contest.basis, contest.datasets, contest.field, contest.controls))
-        rows = places.rename_axis(index="dataset", columns="method").melt(value_name="rank", ignore_index=False)
-        yield rows.dropna().reset_index().assign(modality=board.modality, basis=contest.basis, scope=contest.scope)
+class Ranking:
+    """One field of methods, on one basis."""
 
+    def __init__(self, rankings: Rankings, field: Field) -> None:
+        self.field = field
+        self.table = rankings.table
+        self.is_by_score = field.basis.prefix is not None
+        self.n_studies = int(self.table.units[field.datasets].nunique())
+        self._shown = [*field.methods, *self.table.controls]
+        # A mean rank is shown beside the score that its datasets have.
+        has_labels = set(field.datasets) <= rankings.headlines[LABELS.name].by_dataset.keys()
+        usual_score = LABELS if has_labels else HELD_OUT
+        self._score_basis = field.basis if self.is_by_score else usual_score
+        self._headline = rankings.headlines[self._score_basis.name]
+        self._inference = ScoreInference(self._headline, field.datasets, self.table.units)
 
-def _contests(board: ScoreTable, by: str | None) -> Iterator[Contest]:
-    """One for each basis and each set of datasets that some method is limited to."""
-    status = board.status[board.real]
-    status = status[status.ne("skipped").any(axis=1)]
-    unranked, groups = set(status.index[status.ne("pending").all(axis=1)]), {}
-    for basis in [by] if by else BASES:
-        scored = (
-            board.costs([m.name for m in board.metrics.values() if m.mean_rank == BASES[basis]])[board.real]
-            .dropna(how="all")
-            .index.get_level_values("dataset")
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """By method: the score, the ends of its interval, and its two parts."""
+        scores = pd.DataFrame(
+            map(self._inference.score, self._shown), self._shown, ["score", "score_low", "score_high"]
         )
-        # The paper's metrics can be gamed, so they decide only in a sweep that has no others.
-        if by or basis != "paper" or not {"ari", "held_out"} & board.metrics.keys():
-            groups[basis] = sorted(unranked.intersection(scored))
-            unranked -= set(scored)
-    n_left_out = len(status) - sum(map(len, groups.values()))
-    controls = [method for method in board.status if method in board.controls]
-    weak = [d for d in groups.get("held_out", []) if by is None and (board.modality == "atac" or d in board.batched)]
-    for basis, datasets in groups.items():
-        datasets = [dataset for dataset in datasets if dataset not in weak]
-        applies = status.loc[datasets].ne("skipped")
-        scopes = {method: tuple(applies.index[applies[method]]) for method in applies if applies[method].any()}
-        for scope in sorted(set(scopes.values()), key=lambda scope: (-len(scope), scope)):
-            methods = [method for method, own in scopes.items() if set(own) >= set(scope)]
-            limited = ", ".join(method for method, own in scopes.items() if own == scope)
-            name = EVERYWHERE if len(scope) == len(datasets) else f"with {limited}"
-            apart = [method for method in methods if basis == "held_out" and method in board.saw_held_out]
-            field = [method for method in methods if method not in apart]
-            yield Contest(basis, name, list(scope), field, apart, controls, n_left_out)
-    if weak:
-        shown = [method for method in status if status.loc[weak, method].ne("skipped").any()]
-        yield Contest("held_out", NOT_RANKED, weak, [], shown, controls, n_left_out)
+        for part in ("biology", "mixing"):
+            scores[part] = self._mean(self.table.metric(self._score_basis.metric(part)))
+        return scores
 
+    @cached_property
+    def dataset_scores(self) -> pd.DataFrame:
+        """Datasets × methods."""
+        return self._headline.means.reindex(self.field.datasets, columns=self._shown)
 
-def _table(board: ScoreTable, contest: Contest, wanted: str | None) -> pd.DataFrame:
-    basis, scope, datasets, field, apart, controls, n_left_out = contest
-    roles = (
-        dict.fromkeys(field, "ranked")
-        | dict.fromkeys(controls, "control")
-        | dict.fromkeys(apart, "apart" if scope != NOT_RANKED else "unranked")
-    )
-    by_metric = _places(board, basis, datasets, field, controls)
-    by_dataset = _weighted(board, by_metric)
-    by_unit = _by_unit(board, by_dataset)
-    table = pd.DataFrame(
-        {
-            "role": roles,
-            "mean_rank": by_unit.mean(),
-            "best": by_dataset.min(),
-            "worst": by_dataset.max(),
-            "paper_rank": _by_unit(
-                board, _weighted(board, _places(board, "paper", datasets, field + apart, controls))
-            ).mean(),
-            "held_out": _by_unit(board, board.metric("held_out").reindex(datasets, columns=list(roles))).mean(),
-            "n_failed": board.status.loc[datasets, list(roles)].eq("failed").sum(),
-        }
-    )
-    if scope == NOT_RANKED:
-        table["note"] = _WEAK_GUIDE
-    if len(by_unit) > 1:
-        table = table.join(_resampled(by_unit, field))
-    if field:
-        reference = board.reference(field, wanted)
-        tests = paired_tests(by_dataset, board.units, reference, [m for m in field if m != reference], "lower")
-        tested = pd.DataFrame(tests, columns=["method", "p_value", "p_holm", "winner", "note"]).set_index("method")
-        table = table.join(tested).assign(reference=reference)
-    table = table.rename_axis("method").reset_index().sort_values(["mean_rank", "method"])
-    return table.assign(
-        modality=board.modality,
-        basis=basis,
-        scope=scope,
-        n_left_out=n_left_out,
-        uses_batches=table["method"].isin(board.used_batches),
-        n_datasets=len(datasets),
-        n_studies=board.units[datasets].nunique(),
-        n_metrics=by_metric.index.get_level_values("metric").nunique(),
-        datasets=", ".join(datasets),
-    ).reindex(columns=COLUMNS)
+    @cached_property
+    def dataset_ranks(self) -> pd.DataFrame:
+        """Datasets × methods."""
+        if self.is_by_score:
+            return places(-self.dataset_scores, self.field.methods, self.table.controls)
+        return mean_ranks(self.table, self._costs(self.field.basis.name), self.field.methods)
 
+    @cached_property
+    def mean_ranks(self) -> pd.Series:
+        return self._mean(self.dataset_ranks)
 
-def _places(
-    board: ScoreTable, basis: str, datasets: Sequence[str], field: list[str], controls: list[str]
-) -> pd.DataFrame:
-    """Ranks per (metric, dataset); 1 is best. A control moves no one: it gets a half place."""
-    costs = board.costs([m.name for m in board.metrics.values() if m.mean_rank == BASES[basis]])
-    costs = costs[costs.index.get_level_values("dataset").isin(datasets)]
-    present = costs[field].notna()
-    # A metric counts only where every method that ran has it, so that the field is always the same.
-    costs = costs[present.eq(present.groupby("dataset").transform("any")).all(axis=1) & present.any(axis=1)]
-    places = costs[field].rank(axis=1).fillna(len(field))
-    for control in controls:
-        ahead, level = (side(costs[control], axis=0).sum(axis=1) for side in (costs[field].lt, costs[field].eq))
-        places[control] = (0.5 + ahead + level / 2).where(costs[control].notna())
-    return places
+    @cached_property
+    def order(self) -> list[str]:
+        """The methods and controls, best first."""
+        cost = -self.scores["score"] if self.is_by_score else self.mean_ranks
+        return list(cost.sort_index().sort_values(kind="stable").index)
 
+    @property
+    def leader(self) -> str:
+        return next(method for method in self.order if method in self.field.methods)
 
-def _weighted(board: ScoreTable, places: pd.DataFrame) -> pd.DataFrame:
-    """Datasets × methods: the mean of each family of metrics, weighted among the families that the dataset has."""
-    families = places.index.get_level_values("metric").map(lambda name: board.metrics[name].family or "")
-    by_family = places.groupby([places.index.get_level_values("dataset"), families]).mean()
-    weight_of = {metric.family: metric.family_weight for metric in board.metrics.values()}
-    weights = by_family.notna().mul([weight_of.get(family, 1) for _, family in by_family.index], axis=0)
-    # Rounded, so that equal ranks are equal in the test.
-    return ((by_family * weights).groupby(level=0).sum() / weights.groupby(level=0).sum()).astype(float).round(10)
+    @property
+    def claim(self) -> Claim:
+        if self.is_by_score:
+            return self._inference.claim(self.field.methods)
+        return Claim("methods", "similar datasets") if self.n_studies > 1 else Claim("embeddings", "this dataset")
 
+    @property
+    def confounded(self) -> list[str]:
+        """The datasets whose batches give their labels away."""
+        shares = self.table.notes(SCORE.name, "batch_determines_label")
+        return [dataset for dataset in self.field.datasets if shares.get(dataset, 0) >= CONFOUNDED_SHARE]
 
-def _by_unit(board: ScoreTable, by_dataset: pd.DataFrame) -> pd.DataFrame:
-    return by_dataset.groupby(board.units[by_dataset.index].to_numpy()).mean()
+    def tests(self, reference: str) -> list[PairedRow]:
+        """Of every other method against `reference`: on the score, or on the ranks where the basis is a mean rank."""
+        others = [method for method in self.field.methods if method != reference]
+        if self.is_by_score:
+            return self._inference.paired_tests(reference, others)
+        return paired_tests(
+            self.dataset_ranks, self.table.units, reference, others, "lower", bootstrap=self._bootstraps
+        )
 
+    def frame(self, wanted_reference: str | None) -> pd.DataFrame:
+        """The rows of `Results.rank`."""
+        field = self.field
+        table = self.table
+        reference = table.reference(field.methods, wanted_reference)
+        tests = pd.DataFrame(self.tests(reference), columns=_TEST_COLUMNS).set_index("method")
+        tests = tests.rename(columns={"ci_low": "difference_low", "ci_high": "difference_high"})
+        frame = pd.concat([self.scores, self._rank_columns(), tests], axis=1).loc[self.order]
+        frame["role"] = np.where(frame.index.isin(field.methods), "ranked", "control")
+        frame["uses_batches"] = frame.index.isin(table.used_batches)
+        frame["saw_held_out"] = frame.index.isin(table.saw_held_out)
+        frame["paper_rank"] = self._mean(mean_ranks(table, self._costs(PAPER.name), field.methods))
+        frame["held_out"] = self._mean(table.metric(HELD_OUT_SUITE.metrics[0].name))
+        frame["n_failed"] = table.count("failed").loc[field.datasets].sum()
+        frame["n_unmeasured"] = table.count(UNMEASURED).loc[field.datasets].sum()
+        if self.confounded:
+            warning = f"the batch determines the label in {', '.join(self.confounded)}, so reading batches reads labels"
+            frame["note"] = frame["note"].astype(object).mask(frame["uses_batches"], warning)
+        n_metrics = 1 if self.is_by_score else self._costs(field.basis.name).index.unique("metric").size
+        frame = frame.assign(
+            modality=table.modality,
+            basis=field.basis.name,
+            scope=field.scope,
+            reference=reference,
+            **self.claim._asdict(),
+            n_datasets=len(field.datasets),
+            n_studies=self.n_studies,
+            n_metrics=n_metrics,
+            n_left_out=field.n_left_out,
+            datasets=", ".join(field.datasets),
+        )
+        return frame.rename_axis("method").reset_index()[COLUMNS]
 
-def _resampled(by_unit: pd.DataFrame, field: list[str]) -> pd.DataFrame:
-    """Every method sees the same resamples of studies. Those that tie for first share it."""
-    weights = resampling_weights(len(by_unit), RESAMPLES)
-    means = pd.DataFrame(weights @ by_unit.fillna(0).to_numpy(), columns=by_unit.columns) / (
-        weights @ by_unit.notna().to_numpy()
-    )
-    first = means[field].le(means[field].min(axis=1) + 1e-9, axis=0)
-    return pd.DataFrame(
-        {
-            "ci_low": means.quantile(0.025),
-            "ci_high": means.quantile(0.975),
-            "p_first": first.div(np.asarray(first.sum(axis=1)), axis=0).mean(),
-        }
-    )
+    def _rank_columns(self) -> pd.DataFrame:
+        ranks = self.dataset_ranks
+        by_study = mean_by_study(ranks, self.table.units)
+        columns = pd.DataFrame({"mean_rank": self.mean_ranks, "best": ranks.min(), "worst": ranks.max()})
+        columns[["ci_low", "ci_high", "p_first"]] = np.nan
+        methods = self.field.methods
+        if self.n_studies > 1:
+            for method in methods:
+                columns.loc[method, ["ci_low", "ci_high"]] = self._rank_interval(by_study[method].to_numpy())
+        if len(methods) == 1:
+            return columns
+        if self._bootstraps and self.n_studies > 1:
+            resampled = resampling_weights(self.n_studies, RESAMPLES) @ by_study[methods].to_numpy()
+            columns.loc[methods, "p_first"] = share_of_wins(-resampled.round(9))
+        elif (draws := self._draws(by_study)) is not None:
+            columns.loc[methods, "p_first"] = chance_of_first(draws, self.n_studies)
+            if self.n_studies == 1:
+                drawn_ranks = pd.DataFrame(-draws, columns=methods).rank(axis=1)
+                columns.loc[methods, "ci_low"] = np.minimum(drawn_ranks.quantile(0.025), columns["mean_rank"][methods])
+                columns.loc[methods, "ci_high"] = np.maximum(drawn_ranks.quantile(0.975), columns["mean_rank"][methods])
+        return columns
+
+    def _draws(self, ranks_by_study: pd.DataFrame) -> np.ndarray | None:
+        """Plausible values, higher for better, of what the methods are ordered by."""
+        if self.is_by_score:
+            return self._inference.draws(self.field.methods)
+        return draws_over_studies(-ranks_by_study[self.field.methods].to_numpy()) if self.n_studies > 1 else None
+
+    def _rank_interval(self, ranks: np.ndarray) -> tuple[float, float]:
+        if self._bootstraps:
+            return bootstrap_interval(ranks, RESAMPLES)
+        return bounded_interval(ranks, 1, len(self.field.methods))
+
+    @property
+    def _bootstraps(self) -> bool:
+        """A preset's mean rank has its publication's intervals."""
+        return self.table.manifest.preset is not None and not self.is_by_score
+
+    def _costs(self, mean_rank: str) -> pd.DataFrame:
+        return comparable_costs(self.table, mean_rank, self.field.datasets, self.field.methods)
+
+    def _mean(self, by_dataset: pd.DataFrame) -> pd.Series:
+        return mean_over_studies(by_dataset.reindex(self.field.datasets, columns=self._shown), self.table.units)

@@ -1,107 +1,108 @@
-"""One modality's scores, in the form that tests and ranks read."""
+"""One modality's scores, in the form that tests and rankings read."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from scsweep.methods.contract import MODALITIES
-from scsweep.tasks.score.declaration import Metric
 from scsweep.tasks.store.manifest import Manifest
 from scsweep.tasks.store.status import RunResult
 
+from .averaging import mean_over_seeds, study_units
+
 LINEAR_BASELINE = {"rna": "pca", "atac": "lsi"}
+UNMEASURED = "unmeasured"
+_MACHINES_FAULT = ("memory", "gpu_memory", "lost")
 
 
-@dataclass(frozen=True)
+def run_state(result: RunResult) -> str:
+    """The run's status, but `UNMEASURED` for a failure that says nothing about the method."""
+    if result.status != "failed":
+        return result.status
+    failure = result.failure
+    if failure.get("stage") != "embed" or failure.get("unmeasured") or failure.get("cause") in _MACHINES_FAULT:
+        return UNMEASURED
+    return "failed"
+
+
 class ScoreTable:
-    modality: str
-    values: pd.DataFrame
-    """(metric, dataset) × methods, with seeds averaged."""
-    status: pd.DataFrame
-    """Datasets × methods, the methods in the order in which they were named."""
-    units: pd.Series
-    """Each dataset's independent unit."""
-    metrics: Mapping[str, Metric]
-    controls: Collection[str] = ()
-    saw_held_out: Collection[str] = ()
-    used_batches: Collection[str] = ()
-    batched: Collection[str] = ()
-    """The datasets that `held_out` found several batches in."""
+    def __init__(self, modality: str, manifest: Manifest, results: Sequence[RunResult]) -> None:
+        self.modality = modality
+        self.manifest = manifest
+        self.metrics = manifest.metrics
+        self.results = results
+        self.units = study_units(manifest)
+        self.datasets = sorted({result.run.dataset for result in results})
+        applying = {result.run.method for result in results if result.status != "skipped"}
+        self.methods = [name for name in manifest.methods if name in applying]
+        """In the order in which they were named."""
+        self.controls = [name for name in self.methods if manifest.methods[name].control]
+        self.real = [name for name in self.methods if not manifest.methods[name].control]
+        self.saw_held_out = {name for name in self.methods if manifest.methods[name].sees_held_out}
+        self.used_batches = {r.run.method for r in results if r.stages.get("embed", {}).get("used_batches")}
 
-    @classmethod
-    def statuses(cls, cells: pd.DataFrame, methods: Collection[str]) -> pd.DataFrame:
-        """One status for all seeds. Methods that apply nowhere are dropped."""
-        order = ["pending", "ok", "failed", "skipped"]
-        first = cells["status"].map(order.index).groupby([cells["dataset"], cells["method"]]).min()
-        status = first.map(order.__getitem__).unstack()
-        return status[[method for method in methods if status[method].ne("skipped").any()]]
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row of dataset, method, state and reason for each run."""
+        rows = [(r.run.dataset, r.run.method, run_state(r), r.reason) for r in self.results]
+        return pd.DataFrame(rows, columns=["dataset", "method", "state", "reason"])
 
-    @property
-    def real(self) -> list[str]:
-        return [method for method in self.status if method not in self.controls]
+    def count(self, state: str) -> pd.DataFrame:
+        """Datasets × methods: how many seeds are in that state."""
+        return self._counts[state]
+
+    @cached_property
+    def _counts(self) -> dict[str, pd.DataFrame]:
+        counts = {}
+        for state in ("ok", "failed", UNMEASURED, "skipped", "pending"):
+            sizes = self.runs["state"].eq(state).groupby([self.runs["dataset"], self.runs["method"]]).sum()
+            counts[state] = sizes.unstack().reindex(self.datasets, columns=self.methods)
+        return counts
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """(metric, dataset) × methods, with the seeds that have a value averaged."""
+        rows = [
+            (row["metric"], result.run.dataset, result.run.method, row["value"])
+            for result in self.results
+            for suite in result.scores.values()
+            for row in suite
+        ]
+        means = mean_over_seeds(pd.DataFrame(rows, columns=["metric", "dataset", "method", "value"]))
+        return means.unstack().reindex(columns=self.methods).astype(float)
 
     def metric(self, name: str) -> pd.DataFrame:
         """Datasets × methods."""
-        return self.values[self.values.index.get_level_values("metric") == name].droplevel("metric")
+        own = self.values[self.values.index.get_level_values("metric") == name]
+        return own.droplevel("metric").reindex(self.datasets)
 
     def costs(self, metrics: Collection[str]) -> pd.DataFrame:
-        """The values of those metrics that have a direction, signed so that lower is better."""
-        names = self.values.index.get_level_values("metric")
-        signs = names.map(lambda name: {"higher": -1, "lower": 1}.get(self.metrics[name].better or "", 0)).to_numpy(
-            float
-        )
-        signed = self.values.reindex(columns=self.status.columns).mul(signs, axis=0)
-        return signed[(signs != 0) & names.isin(metrics)]
+        """`values` of those of these metrics that have a direction, signed so that lower is better."""
+        signs = {
+            name: -1 if self.metrics[name].better == "higher" else 1 for name in metrics if self.metrics[name].better
+        }
+        chosen = self.values[self.values.index.get_level_values("metric").isin(signs)]
+        return chosen.mul([signs[name] for name, _ in chosen.index], axis=0)
 
-    def reference(self, methods: list[str], wanted: str | None, default: str | None = None) -> str:
-        """pca and lsi stand for each other, and are the default unless another is given."""
+    def notes(self, suite: str, note: str) -> dict[str, Any]:
+        """By dataset, a suite's note that is the same for every method."""
+        noted = ((r.run.dataset, r.stages.get(suite, {}).get("notes", {}).get(note)) for r in self.results)
+        return {dataset: value for dataset, value in noted if value is not None}
+
+    def reference(self, methods: Sequence[str], wanted: str | None, default: str | None = None) -> str:
+        """The method that the others are compared with. pca and lsi stand for each other across modalities."""
         linear = LINEAR_BASELINE.get(self.modality)
         counterpart = linear if wanted in LINEAR_BASELINE.values() else None
-        return next(name for name in (wanted, counterpart, default or linear, methods[0]) if name and name in methods)
-
-
-def study_units(manifest: Manifest) -> pd.Series:
-    """Each dataset's independent unit: its study or, without one, its file's content."""
-    datasets = manifest.datasets
-    names = [f"study {d.study.casefold()}" if d.study else f"file {d.sha256}" for d in datasets.values()]
-    if not manifest.group_studies:
-        names = list(datasets)
-    return pd.Series(pd.factorize(pd.Series(names), sort=True)[0], index=list(datasets))
+        preferred = (wanted, counterpart, default or linear)
+        return next((name for name in preferred if name is not None and name in methods), methods[0])
 
 
 def score_tables(manifest: Manifest, results: Sequence[RunResult]) -> list[ScoreTable]:
-    """One for each modality to which a real method applies."""
+    """One for each modality to which a real method applies. Excluded datasets are in none."""
     tables = []
     for modality in MODALITIES:
         counted = {name for name, d in manifest.datasets.items() if d.modality == modality and not d.exclude}
-        if counted:
-            tables.append(score_table(modality, manifest, [r for r in results if r.run.dataset in counted]))
+        tables.append(ScoreTable(modality, manifest, [result for result in results if result.run.dataset in counted]))
     return [table for table in tables if table.real]
-
-
-def score_table(modality: str, manifest: Manifest, results: Sequence[RunResult]) -> ScoreTable:
-    runs = pd.DataFrame({"dataset": r.run.dataset, "method": r.run.method, "status": r.status} for r in results)
-    values = pd.DataFrame(
-        [
-            (row["metric"], r.run.dataset, r.run.method, row["value"])
-            for r in results
-            for rows in r.scores.values()
-            for row in rows
-            if row["status"] == "ok"
-        ],
-        columns=["metric", "dataset", "method", "value"],
-    )
-    return ScoreTable(
-        modality,
-        values.groupby(["metric", "dataset", "method"])["value"].mean().astype(float).unstack(),
-        ScoreTable.statuses(runs, manifest.methods),
-        study_units(manifest),
-        manifest.metrics,
-        controls={name for name, method in manifest.methods.items() if method.control},
-        saw_held_out={name for name, method in manifest.methods.items() if method.sees_held_out},
-        batched={
-            r.run.dataset for r in results if r.stages.get("held_out", {}).get("notes", {}).get("n_batches", 1) > 1
-        },
-        used_batches={r.run.method for r in results if r.stages.get("embed", {}).get("used_batches")},
-    )

@@ -44,6 +44,7 @@ def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool) -> P
         datasets=datasets,
         methods={name: _method_record(method) for name, method in configuration.methods.items()},
         seeds=configuration.seeds,
+        preset=configuration.preset.name if configuration.preset else None,
         # Both presets count every dataset as independent, as their publications do.
         group_studies=configuration.preset is None,
         **Manifest.describe_suites(suites),

@@ -25,21 +25,24 @@ from .options import (
 def compare(
     folder: Folder,
     reference: Annotated[str | None, Option(help="Default: pca or lsi; ccvgae for the paper's metrics.")] = None,
-    rank_by: Annotated[str | None, Option(help="labels, held_out or paper. Default: the first that applies.")] = None,
-    metrics: Annotated[
-        str | None, Option(metavar="A,B", help="Metrics, or all. Default: six on screen, all in CSV.")
+    rank_by: Annotated[
+        str | None, Option(help="labels, held_out, scfoundry or paper. Default: labels, or else held_out.")
     ] = None,
+    metrics: Annotated[
+        str | None, Option(metavar="A,B", help="Also test these metrics, or all. The CSV has all by default.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Show every ranking, with every method and control.")] = False,
     csv: Csv = None,
 ) -> None:
-    """Show the ranking, paired statistics and coverage."""
+    """Show the ranking and the answer, and on request each metric's paired tests."""
     from .render.ranking import show_comparison
 
     results = api.load(folder)
-    names = list(results.metrics) if metrics == "all" else split_names(metrics)
+    names = results.comparable_metrics if metrics == "all" else split_names(metrics)
     if csv:
         write_csv(results.compare(reference, names), csv)
     if csv != STANDARD_OUTPUT:
-        show_comparison(results, reference, names, rank_by)
+        show_comparison(results, reference, names, rank_by, everything=everything)
 
 
 def report(

@@ -23,10 +23,9 @@ def demo(out: Annotated[Path, Option(help="The results folder.")] = Path("runs/d
     from .starters import write_demo
 
     results = _run_until_stopped(write_demo(out), out=out, workers=workers)
-    show_comparison(results)
-    typer.echo()
     _show_outcome(results)
     typer.echo(f"Open the atlas: {results.report().as_uri()}")
+    show_comparison(results)
     raise typer.Exit(1 if results.status()["failed"] else 0)
 
 
@@ -83,8 +82,11 @@ def run(
 
         show_plan(plan_sweep(build_sweep(data, **options), fetch=False))
         return
+    from .render.ranking import show_answers
+
     results = _run_until_stopped(data, workers=workers, address=address, wait_for_nodes=wait_for_nodes, **options)
     _show_outcome(results)
+    show_answers(results.answer())
     raise typer.Exit(1 if results.status()["failed"] else 0)
 
 

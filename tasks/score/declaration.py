@@ -62,6 +62,8 @@ class Suite:
     stores_cells: bool = False
     """Whether it stores clusters or maps, with a row for each scored cell."""
     by_default: bool = False
+    brings: tuple[str, ...] = ()
+    """The suites that run whenever this one is named."""
 
     @property
     def all_roles(self) -> list[str]:

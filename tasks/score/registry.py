@@ -54,6 +54,7 @@ def find_suites(names: str | Iterable[str] | None) -> list[Suite]:
     if not wanted:
         return [suite for suite in suites.values() if suite.by_default]
     require_known("suite", wanted, suites)
+    wanted += [other for name in wanted for other in suites[name].brings]
     return [suite for suite in suites.values() if suite.name in wanted]
 
 

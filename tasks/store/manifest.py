@@ -105,6 +105,7 @@ class Manifest(BaseModel):
     datasets: dict[str, DatasetRecord]
     methods: dict[str, MethodRecord]
     seeds: list[int]
+    preset: str | None = None
     group_studies: bool = True
     """False counts every dataset as independent."""
     suites: dict[str, dict[str, str | None]]

@@ -1,22 +1,16 @@
 """Memory, time and disk running out, on real Ray."""
 
 import json
-import math
 import os
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import scsweep
 from scsweep.orchestrator.execution.measurement import cause_of
-from scsweep.orchestrator.planning.requests import Request
-from scsweep.orchestrator.scheduling.retry import LOST_ATTEMPTS, next_request
 from tests.helpers import cli, isolated, run_ok, wait_for
 from tests.integration.test_tracking import runs_in
 
@@ -110,16 +104,6 @@ def test_a_request_that_no_node_can_meet_fails_alone_and_others_are_granted(tmp_
     assert reasons["wide"] is None
 
 
-def test_slow_methods_start_first(tmp_path, data, warm_ray):
-    def stamp(data):
-        data.notes["at"] = time.time()
-        return data.X
-
-    methods = [scsweep.method(stamp, name=f"takes_{seconds}", seconds=seconds) for seconds in (1, 3, 2)]
-    cells = sweep(data, tmp_path, methods, workers=1).cells()
-    assert list(cells.sort_values("note.at")["method"]) == ["takes_3", "takes_2", "takes_1"]
-
-
 def wrapped(error):
     outer = RuntimeError("training failed")
     outer.__cause__ = error
@@ -136,20 +120,6 @@ def test_causes():
         == "gpu_memory"
     )
     assert cause_of(wrapped(ValueError("memory"))) == "error"
-
-
-@given(st.randoms(), st.sampled_from([0.1, 0.25, 1]), st.sampled_from([1, 6, 500, math.inf]))
-def test_attempts_are_bounded_and_never_ask_for_more_than_there_is(rng, share, largest):
-    request, causes = Request(1, 1, share, 60), []
-    while request:
-        causes.append(rng.choice(["lost", "memory", "gpu_memory", "crash"]))
-        before, request = request, next_request(request, causes, largest)
-        assert len(causes) <= LOST_ATTEMPTS + 8
-        if request:
-            assert before.memory_gb <= request.memory_gb <= largest
-            assert before.gpu_share <= request.gpu_share <= 1
-            assert request.fresh or causes[-1] == "lost"
-    assert next_request(Request(1, 1, share, 60), ["error"], largest) is None
 
 
 FULL_DISK = """

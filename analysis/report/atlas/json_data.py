@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scsweep.analysis.report.redaction import UNSTATED, RedactedSweep, slug
-from scsweep.analysis.stats.ranks import EVERYWHERE
+from scsweep.analysis.stats.fields import BASES, EVERYWHERE
 from scsweep.version import __version__
 
 DOWNLOADS = ("ranks.csv", "paired.csv", "controls.csv", "scores.csv", "datasets.csv")
@@ -39,6 +39,7 @@ def catalogue(sweep: RedactedSweep, name: str) -> dict[str, Any]:
         "datasets": [dataset | {"page": f"datasets/{slug(dataset['dataset'])}.html"} for dataset in datasets],
         "methods": [method | {"page": f"methods/{slug(method['method'])}.html"} for method in methods],
         "metrics": [vars(metric) for metric in sweep.results.manifest.metrics.values()],
+        "answers": records(sweep.answers),
         "ranks": records(sweep.ranks),
         "downloads": [f"tables/{file}" for file in DOWNLOADS],
     }
@@ -74,12 +75,14 @@ def dataset_markup(dataset: dict[str, Any]) -> dict[str, Any]:
 
 
 def ranks_and_scores(sweep: RedactedSweep) -> pd.DataFrame:
-    """`RedactedSweep.scores`, after each dataset's ranks among the methods that apply everywhere."""
+    """`RedactedSweep.scores`, after each dataset's headline score and its rank among all methods."""
     ranks = sweep.dataset_ranks[sweep.dataset_ranks["scope"].eq(EVERYWHERE)]
     if ranks.empty:
         return sweep.scores
-    ranks = ranks.pivot(index=["dataset", "method"], columns="basis", values="rank").add_prefix("rank_by_")
-    return ranks.iloc[:, ::-1].join(sweep.scores, how="outer")
+    wide = ranks.pivot(index=["dataset", "method"], columns="basis", values=["score", "rank"])
+    names = [(value, basis) for basis in BASES if basis in set(ranks["basis"]) for value in ("score", "rank")]
+    wide = wide[names].set_axis([f"{value}_by_{basis}" for value, basis in names], axis=1)
+    return wide.dropna(axis=1, how="all").join(sweep.scores, how="outer")
 
 
 def explorer_script(sweep: RedactedSweep, values: pd.DataFrame) -> str:

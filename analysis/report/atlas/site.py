@@ -10,12 +10,12 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from scsweep.analysis.formatting import number, p_value, rank
-from scsweep.analysis.report.figures.gallery import BASIS_NAMES, write_figures
+from scsweep.analysis.formatting import interval, number, p_value, rank
+from scsweep.analysis.report.figures.gallery import write_figures
 from scsweep.analysis.report.figures.overview import submission_years
 from scsweep.analysis.report.figures.ranking import HEADLINES
 from scsweep.analysis.report.redaction import RedactedSweep, slug
-from scsweep.analysis.stats.ranks import EVERYWHERE
+from scsweep.analysis.stats.fields import BASES, EVERYWHERE, describe_scale
 from scsweep.analysis.summary import SweepSummary
 from scsweep.errors import UsageError, unknown
 from scsweep.util.spreadsheets import to_csv
@@ -76,11 +76,12 @@ class _Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank}
+        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank, "interval": interval}
         self._jinja.globals |= {
             "sweep": self._content,
             "version": __version__,
-            "bases": BASIS_NAMES,
+            "bases": BASES,
+            "scales": {name: describe_scale(sweep.results.manifest, basis) for name, basis in BASES.items()},
             "everywhere": EVERYWHERE,
         }
 
@@ -102,6 +103,7 @@ class _Site:
         failed = sweep.cells[sweep.cells["status"].eq("failed")]
         self._page(
             "index.html",
+            answers=records(sweep.answers),
             tables=[records(table) for _, table in sweep.ranks.groupby(["modality", "basis", "scope"], sort=False)],
             failures=[(reason, records(cells)) for reason, cells in failed.groupby("reason")],
             fooled={modality: sorted(sweep.fooled(modality)) for modality in sweep.ranks["modality"].unique()},
@@ -206,6 +208,8 @@ class _Site:
             method=method,
             ranks=records(sweep.ranks[sweep.ranks["method"].eq(name)]),
             tests=records(sweep.paired[sweep.paired["method"].eq(name) & sweep.paired["n_datasets"].gt(0)]),
-            values=values[[column for column in values if column.startswith("rank_by_") or column in HEADLINES]],
+            values=values[
+                [column for column in values if column.startswith(("score_by_", "rank_by_")) or column in HEADLINES]
+            ],
             gaps=self._gaps("method", name),
         )

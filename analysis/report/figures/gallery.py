@@ -7,16 +7,16 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from scsweep.analysis.report.redaction import RedactedSweep, slug
-from scsweep.analysis.stats.ranks import EVERYWHERE
+from scsweep.analysis.stats.fields import BASES, EVERYWHERE, describe_scale
 from scsweep.methods.contract import MODALITIES
 from scsweep.tasks.score.suites.held_out import HELD_OUT
 from scsweep.tasks.score.suites.labels import LABELS
 from scsweep.tasks.score.suites.paper import PAPER
+from scsweep.tasks.score.suites.score import SCORE
 
 from . import grids, overview, ranking
 from .style import save, styled
 
-BASIS_NAMES = {"labels": "agreement with labels", "held_out": "held-out features", "paper": "the paper's metrics"}
 _DAGGER = " † A control beats the median real method on this metric."
 _Drawn = tuple[str, str, str, Figure | None]
 
@@ -61,14 +61,15 @@ def _of_modality(sweep: RedactedSweep, modality: str) -> Iterator[_Drawn]:
     tables = [table for _, table in groups if table["mean_rank"].notna().any()]
     for table in tables:
         basis, scope = table["basis"].iloc[0], table["scope"].iloc[0]
-        title = f"ranked by {BASIS_NAMES[basis]}" + ("" if scope == EVERYWHERE else f", {scope}")
+        title = f"ranked by {BASES[basis].description}" + ("" if scope == EVERYWHERE else f", {scope}")
         name = f"rank-{basis}" + ("" if scope == EVERYWHERE else f"-{slug(scope)}")
-        caption = f"On {table['n_datasets'].iloc[0]} dataset(s). Controls are grey. * Uses the batch labels."
+        scale = describe_scale(sweep.results.manifest, BASES[basis])
+        caption = f"On {table['n_datasets'].iloc[0]} dataset(s). {scale} Controls are grey. * Reads the batches."
         yield name, title, caption, ranking.ranking(table, f"{modality.upper()}: {title}")
     caption = "Mean differences with 95% intervals. A filled point has Holm p < 0.05." + _DAGGER
     yield "differences", "paired differences", caption, ranking.forest(sweep, modality)
     for name, title, suites in (
-        ("biology", "label and held-out scores", (LABELS, HELD_OUT)),
+        ("biology", "label and held-out scores", (SCORE, LABELS, HELD_OUT)),
         ("shape", "the paper's metrics", (PAPER,)),
     ):
         metrics = [
@@ -87,7 +88,7 @@ def _of_modality(sweep: RedactedSweep, modality: str) -> Iterator[_Drawn]:
         yield (
             "run-time",
             "quality against run time",
-            "A worker's first cell includes its imports.",
+            "A worker's first run includes its imports.",
             ranking.run_time(sweep, tables[0]),
         )
     for name, title, figure in grids.metric_grids(sweep, modality):

@@ -6,35 +6,41 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from scsweep.analysis.report.redaction import RedactedSweep
+from scsweep.analysis.stats.fields import BASES
 from scsweep.tasks.score.suites.geometry import PROBES
 
-from .style import BLUE, GREY, ORANGE, ROW_INCHES, heading, inner_ticks, name_rows, panel_rows, short
+from .style import BLUE, GREY, ROW_INCHES, heading, inner_ticks, name_rows, panel_rows, short
 
-HEADLINES = ("knn_accuracy", "ari", "held_out", "asw", "umap_overall", "intrinsic_overall")
+HEADLINES = ("score", "knn_accuracy", "ari", "held_out", "asw", "intrinsic_overall")
 
 
 def _marked(table: pd.DataFrame) -> list[str]:
-    return [
-        short(name) + " *" * bool(marked) for name, marked in zip(table["method"], table["uses_batches"], strict=True)
-    ]
+    return [f"{short(row.method)} *" if row.uses_batches else short(row.method) for row in table.itertuples()]
+
+
+def _with_dagger(sweep: RedactedSweep, modality: str, metric: str) -> str:
+    return f"{metric} †" if metric in sweep.fooled(modality) else metric
+
+
+def _ranked_by(table: pd.DataFrame) -> tuple[list[str], str]:
+    """The columns of what a ranking is ordered by and of its interval, and that quantity's name."""
+    if BASES[table["basis"].iloc[0]].prefix:
+        return ["score", "score_low", "score_high"], "Score (0 is no biology)"
+    return ["mean_rank", "ci_low", "ci_high"], "Mean rank (1 is best)"
 
 
 def ranking(table: pd.DataFrame, title: str) -> Figure:
-    table = table.dropna(subset="mean_rank")
+    (value, low, high), name = _ranked_by(table)
+    table = table.dropna(subset=value)
     figure, ((axes,),) = panel_rows([1], len(table), 4.5, gap=0.25)
     heading(figure, title)
-    y, shades = np.arange(len(table)), np.where(table["role"] == "control", GREY, BLUE)
-    axes.hlines(y, table["best"], table["worst"], shades, lw=0.6)
-    axes.hlines(y, table["ci_low"], table["ci_high"], shades, lw=4, alpha=0.45)
-    axes.scatter(table["mean_rank"], y, 16, shades, zorder=3, label="mean rank")
-    if table["paper_rank"].notna().any() and table["basis"].iloc[0] != "paper":
-        axes.scatter(
-            table["paper_rank"], y, 12, ORANGE, marker="x", linewidths=0.8, zorder=3, label="on the paper's metrics"
-        )
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2)
+    y = np.arange(len(table))
+    shades = np.where(table["role"] == "control", GREY, BLUE)
+    axes.hlines(y, table[low], table[high], shades, lw=4, alpha=0.45)
+    axes.scatter(table[value], y, 16, shades, zorder=3)
     name_rows(axes, _marked(table))
     axes.locator_params(axis="x", nbins=8)
-    axes.set_xlabel("Rank (1 is best), with its 95% interval and its range over datasets")
+    axes.set_xlabel(f"{name}, with its 95% interval" if table[low].notna().any() else name)
     return figure
 
 
@@ -49,7 +55,9 @@ def forest(sweep: RedactedSweep, modality: str) -> Figure | None:
     name_rows(panels[0], methods)
     for metric, axes in zip(metrics, panels, strict=True):
         own = tests[tests["metric"].eq(metric)].set_index("method")
-        reference, own, y = own["reference"].iloc[0], own.reindex(methods), np.arange(len(methods))
+        reference = own["reference"].iloc[0]
+        own = own.reindex(methods)
+        y = np.arange(len(methods))
         axes.axvline(0, color=GREY, lw=0.6)
         axes.hlines(y, own["ci_low"], own["ci_high"], BLUE, lw=1)
         axes.scatter(
@@ -61,7 +69,7 @@ def forest(sweep: RedactedSweep, modality: str) -> Figure | None:
             linewidths=0.8,
             zorder=3,
         )
-        axes.set_title(f"{metric}{' †' * (metric in sweep.fooled(modality))}\nminus {short(reference, 16)}", pad=3)
+        axes.set_title(f"{_with_dagger(sweep, modality, metric)}\nminus {short(reference, 16)}", pad=3)
         inner_ticks(axes, *axes.get_xlim())
     return figure
 
@@ -80,7 +88,8 @@ def score_table(sweep: RedactedSweep, modality: str, metrics: list[str], title: 
         how="all"
     )
     covered = scored.groupby("method").size().reindex(means.index, fill_value=0)
-    signed[covered < covered.max()] = np.nan
+    most = covered.max()
+    signed[covered < most] = np.nan
     shade = ((signed.rank() - 1) / (signed.count() - 1).clip(lower=1)).to_numpy(float)
     axes.imshow(
         np.ma.masked_invalid(shade), colormaps["Blues"], aspect="auto", vmin=0, vmax=1.7, interpolation="nearest"
@@ -89,8 +98,8 @@ def score_table(sweep: RedactedSweep, modality: str, metrics: list[str], title: 
         if value == value:
             digits = f"{value:.3f}" if abs(value) < 10 else f"{value:.0f}" if abs(value) < 1e5 else f"{value:.0e}"
             axes.text(column, row, digits, ha="center", va="center", fontsize=5.5, in_layout=False)
-    name_rows(axes, [name + f" ({n} of {covered.max()})" * bool(n < covered.max()) for name, n in covered.items()])
-    labels = [metric + " †" * (metric in sweep.fooled(modality)) for metric in means]
+    name_rows(axes, [name if n == most else f"{name} ({n} of {most})" for name, n in covered.items()])
+    labels = [_with_dagger(sweep, modality, metric) for metric in means]
     axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=7)
     if 0 < (n_real := int((~sweep.methods.loc[means.index, "control"].astype(bool)).sum())) < len(means):
         axes.axhline(n_real - 0.5, color="black", lw=0.8)
@@ -98,7 +107,9 @@ def score_table(sweep: RedactedSweep, modality: str, metrics: list[str], title: 
 
 
 def probes(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
-    ranked, modality = table[table["role"].eq("ranked")].set_index("method"), table["modality"].iloc[0]
+    modality = table["modality"].iloc[0]
+    ranked = table[table["role"].eq("ranked")].set_index("method")
+    places = pd.Series(range(len(ranked)), ranked.index)
     means = sweep.means(modality, sweep.scores).reindex(ranked.index, columns=[probe.name for probe in PROBES])
     if not (names := list(means.dropna(axis=1, how="all"))):
         return None
@@ -111,8 +122,8 @@ def probes(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
             axes.remove()
             continue
         values = means[names[position]]
-        varies = values.nunique() > 2 and ranked["mean_rank"].nunique() > 1
-        rho = f"ρ with rank {values.corr(ranked['mean_rank'], method='spearman'):+.2f}" if varies else ""
+        varies = values.nunique() > 2
+        rho = f"ρ with rank {values.corr(places, method='spearman'):+.2f}" if varies else ""
         axes.plot(values.to_numpy(), range(len(values)), "o", ms=3, color=BLUE)
         axes.set_title(f"{names[position]}\n{rho}", pad=3, fontsize=7)
         inner_ticks(axes, *axes.get_xlim())
@@ -120,10 +131,12 @@ def probes(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
 
 
 def run_time(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
-    modality, table = table["modality"].iloc[0], table[table["role"].eq("ranked")]
-    cells = sweep.cells[sweep.cells["dataset"].isin(sweep.counted(modality))]
+    modality = table["modality"].iloc[0]
+    (value, *_), value_name = _ranked_by(table)
+    table = table[table["role"].eq("ranked")]
+    runs = sweep.cells[sweep.cells["dataset"].isin(sweep.counted(modality))]
     table = table.assign(
-        seconds=table["method"].map(cells["embed_seconds"].astype(float).groupby(cells["method"]).median())
+        seconds=table["method"].map(runs["embed_seconds"].astype(float).groupby(runs["method"]).median())
     )
     if (table := table.dropna(subset="seconds")).empty:
         return None
@@ -132,16 +145,16 @@ def run_time(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
     axes = figure.add_axes((0, 0, 1, height / (height + 0.25)))
     heading(figure, f"{modality.upper()}: quality against run time")
     seconds = table["seconds"].clip(lower=1e-3)
-    axes.scatter(seconds, table["mean_rank"], 16, BLUE, zorder=3)
+    axes.scatter(seconds, table[value], 16, BLUE, zorder=3)
     low, high = np.floor(np.log10(seconds.min()) - 0.05), np.ceil(np.log10(seconds.max()) + 0.05)
-    axes.set(xscale="log", xlim=(10**low, 10**high), xlabel="Median seconds to embed", ylabel="Mean rank (1 is best)")
+    axes.set(xscale="log", xlim=(10**low, 10**high), xlabel="Median seconds to embed", ylabel=value_name)
     decades = 10 ** np.arange(low, high + 1)
     axes.set_xticks(decades, [f"{decade:g}" for decade in decades])
     axes.set_xticks([], minor=True)
-    axes.invert_yaxis()
+    axes.yaxis.set_inverted(value == "mean_rank")
     # Names stand in a column, in order of rank, so that none can cover another.
     line = {"arrowstyle": "-", "color": "#c4c4c4", "lw": 0.4, "relpos": (0, 0.5)}
-    for row, (name, x, y) in enumerate(zip(_marked(table), seconds, table["mean_rank"], strict=True)):
+    for row, (name, x, y) in enumerate(zip(_marked(table), seconds, table[value], strict=True)):
         place = (1.06, 1 - (row + 0.5) / len(table))
         axes.annotate(name, (x, y), place, textcoords="axes fraction", va="center", arrowprops=line, zorder=2)
     return figure

@@ -4,7 +4,7 @@ from scsweep.analysis.embedding_scores import EmbeddingScores
 from scsweep.analysis.formatting import number
 from scsweep.util.console import plain_console
 
-from .tables import print_table
+from .tables import print_paragraph, print_table
 
 
 def show_scores(scores: EmbeddingScores) -> None:
@@ -26,3 +26,4 @@ def show_scores(scores: EmbeddingScores) -> None:
         concerned = rows["embedding"].unique()
         names = "" if len(concerned) == n_embeddings > 1 else f"{', '.join(concerned)}: "
         console.print(f"{names}{rows['metric'].nunique()} {status}: {reason}")
+    print_paragraph("The answer", table.attrs["answer"])

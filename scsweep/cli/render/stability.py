@@ -7,7 +7,7 @@ from scsweep.util.console import plain_console
 
 from .tables import print_table
 
-_SHOWN = ("knn_accuracy", "held_out", "asw", "umap_overall", "tsne_overall", "intrinsic_overall")
+_SHOWN = ("label_score", "free_score", "knn_accuracy", "asw", "umap_overall", "tsne_overall", "intrinsic_overall")
 _LEIDEN = "leiden_ari_median"
 
 

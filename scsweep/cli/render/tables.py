@@ -1,5 +1,6 @@
 """Tables for the terminal."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,15 @@ from rich.table import Table
 from scsweep.util.console import plain_console
 
 _WIDTH_IN_A_PIPE = 250
+_WIDEST_PARAGRAPH = 110
+
+
+def print_paragraph(title: str, text: str) -> None:
+    console = plain_console()
+    console.print(f"\n{title}", style="bold")
+    if console.is_terminal:
+        text = textwrap.fill(text, min(console.width, _WIDEST_PARAGRAPH), break_on_hyphens=False)
+    console.print(text)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], text: Sequence[int] = (0,)) -> None:

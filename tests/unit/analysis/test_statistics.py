@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,37 +8,50 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from scsweep.analysis.stats.paired import paired_tests, studies_needed
+from scsweep.analysis.stats.paired import paired_tests
+from scsweep.analysis.stats.significance import studies_needed
 from scsweep.util.spreadsheets import to_csv
 
 
-def paired(values, units=None, better="higher"):
+def paired(values, units=None, better="higher", **options):
     values = pd.DataFrame(values)
     units = pd.Series(range(len(values)) if units is None else units)
-    return pd.DataFrame(paired_tests(values, units, "ref", list(values.columns.drop("ref")), better)).set_index(
-        "method"
-    )
+    rows = paired_tests(values, units, "ref", list(values.columns.drop("ref")), better, **options)
+    return pd.DataFrame(rows).set_index("method")
 
 
-@given(st.integers(0, 10**6), st.integers(6, 70), st.sampled_from([1, 8]))
-def test_equals_scipy_and_statsmodels(seed, n, decimals):
+@given(st.integers(0, 10**6), st.integers(6, 45))
+def test_equals_scipy_and_statsmodels(seed, n):
     rng = np.random.default_rng(seed)
-    values = pd.DataFrame((rng.normal(size=(n, 4)) + np.arange(4) / 2).round(decimals), columns=["ref", *"abc"])
+    values = pd.DataFrame(rng.normal(size=(n, 4)) + np.arange(4) / 2, columns=["ref", *"abc"])
     values.loc[0, "b"] = np.nan
     ours = paired(values)
+    bootstrapped = paired(values, bootstrap=True)
     for method in "abc":
         difference = (values[method] - values["ref"]).dropna().to_numpy()
-        interval = stats.bootstrap((difference,), np.mean, n_resamples=5000, method="percentile", rng=42)
-        expected = [
-            len(difference),
-            difference.mean(),
-            stats.wilcoxon(difference).pvalue,
-            *interval.confidence_interval,
-        ]
-        assert list(ours.loc[method, ["n_datasets", "difference", "p_value", "ci_low", "ci_high"]]) == pytest.approx(
-            expected
-        )
+        expected = [len(difference), difference.mean(), stats.wilcoxon(difference, method="exact").pvalue]
+        assert list(ours.loc[method, ["n_datasets", "difference", "p_value"]]) == pytest.approx(expected)
+        by_t = stats.ttest_1samp(difference, 0).confidence_interval()
+        assert list(ours.loc[method, ["ci_low", "ci_high"]]) == pytest.approx(by_t)
+        by_resampling = stats.bootstrap((difference,), np.mean, n_resamples=5000, method="percentile", rng=42)
+        assert list(bootstrapped.loc[method, ["ci_low", "ci_high"]]) == pytest.approx(by_resampling.confidence_interval)
     assert list(ours["p_holm"]) == pytest.approx(multipletests(ours["p_value"], method="holm")[1])
+
+
+@given(st.lists(st.integers(-3, 4), min_size=2, max_size=14), st.integers(0, 60))
+def test_p_values_with_ties_and_zeros_equal_trying_every_sign(differences, n_zeros):
+    nonzero = np.array([difference for difference in differences if difference])
+    ranks = stats.rankdata(np.abs(nonzero))
+    every_sign = np.array(list(itertools.product([-1, 1], repeat=len(nonzero))))
+    expected = np.mean(np.abs(every_sign @ ranks) >= abs(np.sign(nonzero) @ ranks))
+    # Tenths of different sizes, so that equal differences are equal only up to rounding.
+    reference = np.arange(len(differences) + n_zeros) / 10
+    row = paired({"ref": reference, "a": reference + np.pad(differences, (0, n_zeros)) / 10}).loc["a"]
+    assert row.p_value == pytest.approx(expected)
+
+
+def test_five_wins_and_nine_ties():
+    assert paired({"ref": np.zeros(14), "a": np.arange(14.0) < 5}).at["a", "p_value"] == 0.0625
 
 
 def test_datasets_of_one_study_count_once():

@@ -32,8 +32,9 @@
       const cell = row.appendChild(element("td", { textContent: value === null ? "-" : shown(value, SWEEP.columns[column]) }));
       if (value !== null) cell.dataset.value = value;
     });
-    const rank = values.find((value, column) => value !== null && SWEEP.columns[column].startsWith("rank_by"));
-    return [rank ?? Number.MAX_VALUE, row];
+    const first = (prefix) => values.find((value, column) => value !== null && SWEEP.columns[column].startsWith(prefix));
+    const score = first("score_by");
+    return [score === undefined ? (first("rank_by") ?? Number.MAX_VALUE) : -score, row];
   }
 
   table.fill = (fields) => {

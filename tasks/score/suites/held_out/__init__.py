@@ -12,7 +12,6 @@ HELD_OUT = Suite(
             "held_out",
             "higher",
             "Agreement of neighbours on features that the method never saw",
-            mean_rank="held_out",
             uses_held_out=True,
         ),
     ),
@@ -21,4 +20,5 @@ HELD_OUT = Suite(
     roles=(BATCH,),
     from_counts=HELD_OUT_FEATURES,
     by_default=True,
+    brings=("score",),
 )

@@ -41,4 +41,5 @@ LABELS = Suite(
     roles=(LABEL, BATCH),
     stores_cells=True,
     by_default=True,
+    brings=("score",),
 )
