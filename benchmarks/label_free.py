@@ -15,11 +15,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.decomposition import PCA
 
 from scsweep.cohort.columns import BATCH, LABEL
-from scsweep.cohort.counts import Counts
 from scsweep.methods.builtin.controls import CONTROLS
 from scsweep.methods.shipping.bundle import pack
 from scsweep.tasks.prepare.stage import Prepared, normalised, prepare

@@ -13,7 +13,7 @@ from .jackknife import Replicated
 from .label_free import free_parts
 from .parts import Parts, batches_of, count_levels, replicate_scores
 
-# Neighbours from another batch agree less on held-out features even where they are right, which a higher weight offsets.
+# Even the right neighbours from another batch agree less on held-out features, which a higher weight offsets.
 _MIXING_WEIGHTS = {"label": 1 / 4, "free": 1 / 3}
 
 
