@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from scsweep.tasks.score.suites.score import HELD_OUT_GAIN, HELD_OUT_GAIN_AT_MOST
+
 from .fields import HELD_OUT, LABELS, SHARED
 from .paired import PairedRow
 from .ranks import Ranking, Rankings, main_ranking
@@ -10,7 +12,6 @@ from .scores import UNMEASURED, ScoreTable
 
 ANSWER_COLUMNS = ["modality", "leader", "tied", "text", "score", "basis", "scope", "about", "holds_for"]
 _NAMES_SHOWN = 4
-HELD_OUT_INFLATION = "raises a score"
 
 
 def answer(rankings: Rankings, basis: str | None = None) -> dict[str, Any]:
@@ -115,7 +116,8 @@ def _caveats(main: Ranking, rankings: list[Ranking]) -> Iterator[str]:
     table = main.table
     yield from _other_rankings(main, rankings)
     if main.field.basis == HELD_OUT and (saw := [m for m in main.field.methods if m in table.saw_held_out]):
-        yield f"{_listed(saw)} may have seen the held-out features, which {HELD_OUT_INFLATION}"
+        gain = f"by about {HELD_OUT_GAIN} (at most {HELD_OUT_GAIN_AT_MOST})"
+        yield f"{_listed(saw)} may have seen the held-out features, which can raise a score {gain}"
     if main.confounded:
         readers = [method for method in main.field.methods if method in table.used_batches]
         effect = f"{_listed(readers)} in effect read the labels" if readers else "batch effects can pass for biology"

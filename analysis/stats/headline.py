@@ -63,6 +63,10 @@ class Headline:
 
     def __init__(self, table: ScoreTable, metric: str, highest: float) -> None:
         self.highest = highest
+        self.flattered = (
+            table.saw_held_out if metric in table.metrics and table.metrics[metric].uses_held_out else set()
+        )
+        """The methods that this score favours, since they may have seen its features."""
         self.methods = table.methods
         has_score = table.metric(metric)[table.real].notna().any(axis=1)
         seeds: dict[str, dict[str, list[SeedScore]]] = {name: defaultdict(list) for name in has_score.index[has_score]}
@@ -108,5 +112,5 @@ def _dataset_scores(seeds_by_method: Sequence[list[SeedScore]]) -> DatasetScores
 def _residuals(seeds: list[SeedScore], groups: str, n_groups: int) -> np.ndarray:
     if not seeds:
         return np.zeros(n_groups)
-    replicates = np.mean([seed.replicates[groups] if seed.replicates else np.zeros(n_groups) for seed in seeds], axis=0)
+    replicates = np.mean([seed.replicates[groups] if seed.replicates else [0.0] * n_groups for seed in seeds], axis=0)
     return (replicates - replicates.mean()) * np.sqrt((n_groups - 1) / n_groups)

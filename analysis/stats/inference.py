@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from scsweep.tasks.score.suites.score import HELD_OUT_GAIN
+
 from .averaging import study_means
 from .headline import DatasetScores, Headline
 from .paired import NO_SHARED_DATASET, PairedRow, name_winners
@@ -33,6 +35,7 @@ class ScoreInference:
         names = [name for name in datasets if name in headline.by_dataset]
         self._columns = {method: column for column, method in enumerate(headline.methods)}
         self._highest = headline.highest
+        self._flattered = headline.flattered
         self._datasets = [headline.by_dataset[name] for name in names]
         self._means = headline.means.loc[names].to_numpy()
         self._units = units[names].to_numpy()
@@ -61,7 +64,17 @@ class ScoreInference:
         """One Holm family. Each pair is compared on the datasets where both were measured."""
         rows = [{"method": method, "reference": reference} | self._test(method, reference) for method in methods]
         name_winners(rows, "higher")
+        for row in rows:
+            if self._may_win_by_having_seen(row):
+                del row["winner"]
+                row["note"] = f"a lead of under {HELD_OUT_GAIN} may come from having seen the held-out features"
         return rows
+
+    def _may_win_by_having_seen(self, row: PairedRow) -> bool:
+        if self._flattered & {row["method"], row["reference"]} != {row.get("winner")}:
+            return False
+        least_lead = row["ci_low"] if row["winner"] == row["method"] else -row["ci_high"]
+        return least_lead < HELD_OUT_GAIN
 
     def _test(self, method: str, reference: str) -> PairedRow:
         column = self._columns[method]

@@ -27,7 +27,7 @@ def paired_tests(
     values = values.reindex(columns=[reference, *methods])
     unit_codes = units[values.index].to_numpy()
     reference_values = values[reference].to_numpy(float)
-    rows = [
+    rows: list[PairedRow] = [
         {"method": method, "reference": reference}
         | _test(values[method].to_numpy(float), reference_values, unit_codes, bootstrap=bootstrap)
         for method in methods

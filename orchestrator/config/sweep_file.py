@@ -67,7 +67,7 @@ def build_sweep(data: DataSource | Iterable[DataSource], **options: Any) -> Swee
         given["cell_table"] = Path(given["cell_table"]).expanduser().absolute()
     sources = _as_list(data)
     file = _sweep_file_among(sources)
-    from_file = _read_sweep_file(file, given.get("settings", {})) if file else {"datasets": sources}
+    from_file: dict[str, Any] = _read_sweep_file(file, given.get("settings", {})) if file else {"datasets": sources}
     fields = from_file | given
 
     sweep = _validated(Sweep, fields, also_known=READING_OPTIONS)

@@ -55,6 +55,16 @@ def test_a_leader_no_better_than_a_control_is_no_answer():
     assert answered(one_dataset({"pca": 0.03, "a": 0.02, "control": 0.025}))["text"].startswith("No method finds more")
 
 
+def test_a_lead_that_seeing_the_held_out_features_could_give_is_not_clear():
+    def tied(lead, **options):
+        return answered(one_dataset({"pca": 0.8, "wide": 0.8 + lead}, metric="free_score"), **options)["tied"]
+
+    assert tied(0.1) == tied(0.2, saw_held_out={"wide"}) == tied(0.1, saw_held_out={"pca"}) == []
+    assert tied(0.1, saw_held_out={"wide"}) == ["pca"]
+    text = answered(one_dataset({"pca": 0.8, "wide": 0.9}, metric="free_score"), saw_held_out={"wide"})["text"]
+    assert "wide may have seen the held-out features, which can raise a score by about 0." in text
+
+
 def test_nothing_to_rank():
     assert answered([ended("x", "pca", "pending")])["text"].startswith("Nothing can be ranked yet")
     assert answered([ended("x", "pca", "failed")])["leader"] is None

@@ -17,6 +17,7 @@ class Simulated:
     """Two names of one random method, in the form of a `Headline`. Cells add noise that both share."""
 
     highest = 1
+    flattered = frozenset()
     methods = ("a", "b")
 
     def __init__(self, rng, n_datasets, n_seeds, seed_sd, spread=0.0):

@@ -81,4 +81,5 @@ def test_0_2_0_is_ranked_by_score_from_the_metrics_that_it_holds(folder):
     assert list(results.answer()["modality"]) == ["rna", "atac"]
     then = pd.read_csv(folder / "sweep/statistics/ranks.csv").query("modality == 'rna' and basis == 'labels'")
     now = results.rank(by="scfoundry").query("modality == 'rna'").set_index("method")
-    assert now.at["pca", "mean_rank"] == pytest.approx(then.set_index("method").at["pca", "mean_rank"])
+    flaky_then = then.set_index("method").at["flaky", "mean_rank"]
+    assert now.at["flaky", "mean_rank"] == pytest.approx((flaky_then + 3) / 2), "its failed seed is now a last place"

@@ -3,6 +3,11 @@
 from scsweep.cohort.columns import BATCH, DONOR, LABEL
 from scsweep.tasks.score.declaration import FromCounts, Metric, Suite
 
+# What `free_score` gains, typically and at most, in an embedding of 50 dimensions that has seen the held-out features.
+# Measured by benchmarks/label_free.py.
+HELD_OUT_GAIN = 0.12
+HELD_OUT_GAIN_AT_MOST = 0.37
+
 SCORE = Suite(
     "score",
     version=1,
