@@ -15,6 +15,9 @@ from scipy import sparse
 
 from benchmarks.simulated import simulated_file
 from scsweep.cohort.counts import Counts
+from scsweep.methods.arguments import resolve_settings
+from scsweep.methods.registry import named
+from scsweep.methods.shipping.bundle import pack
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.prepare.stage import Prepared, kept_cells, prepare
 from scsweep.tasks.score.inputs import MISSING, dense_codes, encode_column, members
@@ -23,20 +26,35 @@ from scsweep.tasks.score.suites.labels.clustering import cluster_agreement, scan
 from scsweep.tasks.score.suites.labels.lisi import cilisi
 
 MOST_CELLS = 2000
+SPLITS = ("development", "check", "test")
 DEVELOPMENT = {
     *("Kang 2018", "Baron 2016", "Hochgerner 2018", "Liu 2021", "10x pbmc4k", "Zheng 2017", "Swanson 2021"),
     *("Buenrostro 2018", "Granja 2019", "Corces 2016"),
 }
-"""The studies on which the formulas were chosen. All others are held back."""
+"""The studies on which the formulas were chosen. All others are for checking."""
 OTHER_BATCHES = {"kang_pbmc_ifnb": "batch", "packer_worm_embryo": "batch", "baron_mouse_pancreas": "library"}
 JOINED = (("pbmc4k_half", "zheng_pbmc_facs", "swanson_teaseq"), ("wang_pbmc_citeseq", "pbmc_3chemistries"))
 THINNED = ("buenrostro_bm0828", "preissl_forebrain")
+FULL_SIZE = ("granja_bone_marrow", "chen_snare_cortex")
+
+TEST_CELLS = 1200
+TEST_OTHER_CELLS = (
+    *(("kang_pbmc_ifnb", "batch"), ("hochgerner_dentate", "batch"), ("liu_covid_citeseq", "batch")),
+    *(("kang_pbmc_ifnb", None), ("zheng_pbmc_facs", None), ("zeisel_brain", None), ("paul_myeloid", None)),
+)
+"""With a batch column or none. Only the cells that the other splits leave over are used."""
+TEST_SAME_CELLS = (
+    *(("kang_pbmc_donors", "batch"), ("stewart_kidney_immune", "project"), ("pancreas_celseq_indrop", "library")),
+    *(("buenrostro_bm0828", None), ("preissl_forebrain", None)),
+)
+TEST_JOINED = ("swanson_teaseq", "wang_pbmc_citeseq")
+TEST_THINNED = "corces_leukemia"
 _BLOOD_TYPES = {"NK": "NK", "myeloid": "Mono|mono|MNP|DC", "B": r"\bB\b", "CD8": "CD8", "CD4": "CD4"}
 
 
 class Sample(NamedTuple):
     name: str
-    study: str
+    split: str
     modality: str
     recipe: Recipe
     raw: Counts
@@ -45,26 +63,57 @@ class Sample(NamedTuple):
     antibodies: np.ndarray | None
 
 
+Fields = dict[str, Any]
+Maker = tuple[str, str, Callable[[], Fields]]
+"""A sample's name and split, and what reads it."""
+
+
 def samples(tables: list[Path], cache: Path) -> Iterator[Sample]:
-    """Every labelled dataset of the tables and the multi-batch sets made from them, the development half first."""
+    """Every labelled dataset of the tables and the multi-batch sets made from them, split by split."""
     cohort = _labelled(tables)
-    makers = []
-    for name, row in cohort.iterrows():
-        makers.append((name, row["study"], partial(_read, row, row["batch_key"])))
-        if name in OTHER_BATCHES:
-            makers.append((f"{name}+{OTHER_BATCHES[name]}", row["study"], partial(_read, row, OTHER_BATCHES[name])))
-        if name in THINNED:
-            makers.append((f"{name}+thinned", row["study"], partial(_thinned, row)))
-    for names in JOINED:
-        if set(names) <= set(cohort.index):
-            rows = cohort.loc[list(names)]
-            makers.append((f"{names[0]}+joined", rows["study"].iloc[0], partial(_joined, rows)))
-    for name, study, make in sorted(makers, key=lambda maker: maker[1] not in DEVELOPMENT):
+    makers = [*_by_study(cohort), *_for_the_test(cohort)]
+    for name, split, make in sorted(makers, key=lambda maker: SPLITS.index(maker[1])):
         path = cache / name / "sample.pickle"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pickle.dumps(make()))
-        yield _sample(name, study, pickle.loads(path.read_bytes()))
+        yield _sample(name, split, pickle.loads(path.read_bytes()))
+
+
+def _by_study(cohort: pd.DataFrame) -> Iterator[Maker]:
+    for name, row in cohort.iterrows():
+        yield name, _split(row), partial(_read, row, row["batch_key"])
+        if name in OTHER_BATCHES:
+            yield f"{name}+{OTHER_BATCHES[name]}", _split(row), partial(_read, row, OTHER_BATCHES[name])
+        if name in THINNED:
+            yield f"{name}+thinned", _split(row), partial(_thinned, row)
+    for names in JOINED:
+        if set(names) <= set(cohort.index):
+            rows = cohort.loc[list(names)]
+            yield f"{names[0]}+joined", _split(rows.iloc[0]), partial(_joined, rows, MOST_CELLS)
+
+
+def _for_the_test(cohort: pd.DataFrame) -> Iterator[Maker]:
+    for chosen, start in ((TEST_OTHER_CELLS, MOST_CELLS), (TEST_SAME_CELLS, 0)):
+        for name, batch_key in chosen:
+            if name in cohort.index:
+                read = partial(_read, cohort.loc[name], batch_key, slice(start, start + TEST_CELLS))
+                yield f"test-{name}+{batch_key or 'one'}", "test", read
+    if set(TEST_JOINED) <= set(cohort.index):
+        yield f"test-{TEST_JOINED[0]}+joined", "test", partial(_joined, cohort.loc[list(TEST_JOINED)], TEST_CELLS)
+    if TEST_THINNED in cohort.index:
+        yield f"test-{TEST_THINNED}+thinned", "test", partial(_thinned, cohort.loc[TEST_THINNED])
+
+
+def _split(row: pd.Series) -> str:
+    return "development" if row["study"] in DEVELOPMENT else "check"
+
+
+def full_size_samples(tables: list[Path], cache: Path) -> Iterator[Sample]:
+    """All cells of the real ATAC sets that have batches. Their files hold few peaks."""
+    for name, row in _labelled(tables).iterrows():
+        if name in FULL_SIZE:
+            yield _sample(f"{name}+full", _split(row), _read(row, row["batch_key"], slice(None)))
 
 
 def large_samples(tables: list[Path], cache: Path) -> Iterator[Sample]:
@@ -74,9 +123,9 @@ def large_samples(tables: list[Path], cache: Path) -> Iterator[Sample]:
     rows = dict(_labelled(tables).iterrows())
     rows["simulated"] = pd.Series(simulated | {"label_key": "cell_type", "batch_key": "batch"})
     for name, row in rows.items():
-        fields = _read(row, row["batch_key"], most_cells=None)
+        fields = _read(row, row["batch_key"], slice(None))
         if len(fields["labels"]) >= 3000:
-            yield _sample(name, row["study"], fields)
+            yield _sample(name, _split(row), fields)
 
 
 def _labelled(tables: list[Path]) -> pd.DataFrame:
@@ -84,7 +133,7 @@ def _labelled(tables: list[Path]) -> pd.DataFrame:
     return cohort.set_index("id").dropna(subset="label_key")
 
 
-def _read(row: pd.Series, batch_key: Any, most_cells: int | None = MOST_CELLS) -> dict[str, Any]:
+def _read(row: pd.Series, batch_key: Any, part: slice = slice(MOST_CELLS)) -> Fields:
     data = anndata.read_h5ad(row["folder"] / row["path"])
     fields = {
         "modality": row["modality"],
@@ -96,12 +145,12 @@ def _read(row: pd.Series, batch_key: Any, most_cells: int | None = MOST_CELLS) -
         "antibodies": sparse.csr_matrix(data.obsm["protein"]).toarray() if "protein" in data.obsm else None,
     }
     cells = kept_cells(_counts(fields), fields["modality"], _recipe(fields))
-    cells = np.random.default_rng(0).permutation(cells)[:most_cells]
+    cells = np.random.default_rng(0).permutation(cells)[part]
     per_cell = ("matrix", "labels", "batches", "antibodies")
     return fields | {name: fields[name][cells] for name in per_cell if fields[name] is not None}
 
 
-def _thinned(row: pd.Series) -> dict[str, Any]:
+def _thinned(row: pd.Series) -> Fields:
     """A simulated batch effect: in half of the cells, each feature loses its own share of its entries."""
     fields, rng = _read(row, None), np.random.default_rng(0)
     matrix = fields["matrix"]
@@ -112,11 +161,11 @@ def _thinned(row: pd.Series) -> dict[str, Any]:
     return fields | {"batches": batches, "min_features": 50}
 
 
-def _joined(rows: pd.DataFrame) -> dict[str, Any]:
+def _joined(rows: pd.DataFrame, n_cells: int) -> Fields:
     """Blood cells of several studies, on their common genes, with each study as a batch."""
     parts = [_read(row, None) for _, row in rows.iterrows()]
     genes = sorted(set.intersection(*(set(part["features"]) for part in parts)))
-    each = MOST_CELLS // len(parts)
+    each = n_cells // len(parts)
     matrices = [part["matrix"][:each, pd.Index(part["features"]).get_indexer(genes)] for part in parts]
     return {
         "modality": "rna",
@@ -133,20 +182,20 @@ def _blood_type(label: Any) -> str | None:
     return next((name for name, pattern in _BLOOD_TYPES.items() if re.search(pattern, str(label))), None)
 
 
-def _counts(fields: dict[str, Any]) -> Counts:
+def _counts(fields: Fields) -> Counts:
     return Counts.of_modality(fields["matrix"], pd.DataFrame(index=fields["features"]), fields["modality"], "X")
 
 
-def _recipe(fields: dict[str, Any]) -> Recipe:
+def _recipe(fields: Fields) -> Recipe:
     return Recipe(min_features=fields["min_features"]).for_modality(fields["modality"])
 
 
-def _sample(name: str, study: str, fields: dict[str, Any]) -> Sample:
+def _sample(name: str, split: str, fields: Fields) -> Sample:
     # The cells have been filtered, and every one of them must stay.
     recipe = _recipe(fields).model_copy(update={"min_features": 0, "max_mito": 1.0})
     labels = encode_column(fields["labels"]).codes
     batches = None if fields["batches"] is None else encode_column(fields["batches"]).codes
-    return Sample(name, study, fields["modality"], recipe, _counts(fields), labels, batches, fields["antibodies"])
+    return Sample(name, split, fields["modality"], recipe, _counts(fields), labels, batches, fields["antibodies"])
 
 
 def real_methods(data: Prepared, batches: np.ndarray | None) -> dict[str, Callable[[], np.ndarray]]:
@@ -176,6 +225,33 @@ def real_methods(data: Prepared, batches: np.ndarray | None) -> dict[str, Callab
         "centred": lambda: centred(pcs[:, :20], batches),
         "mnn": lambda: _mutual_neighbours(pcs[:, :20], batches),
     }
+
+
+def further_methods(data: Prepared, batches: np.ndarray | None) -> dict[str, Callable[[], np.ndarray]]:
+    """Kinds of embedding that only the test split has. The networks get a short schedule."""
+    short = {"epochs": 12, "lr": 2e-3, "subgraph_size": 256}
+    settings: dict[str, dict[str, Any]] = {"kpca": {}, "dicl": {}, "ccvgae": short, "vae": short}
+    if data.modality == "rna":
+        settings |= {"fa": {}, "scvi": {"epochs": 25}}
+    if data.modality == "rna" and batches is not None:
+        settings["scvi-batch"] = {"epochs": 25}
+    methods = {f"built-in {name}": partial(_built_in, name, given, data, batches) for name, given in settings.items()}
+    return {**methods, "diffusion": partial(_diffusion_map, data.pcs[:, :20])}
+
+
+def _built_in(name: str, given: dict[str, Any], data: Prepared, batches: np.ndarray | None) -> np.ndarray:
+    method = named(name)
+    with pack(method, resolve_settings(method, given)).unpacked() as function:
+        return function(data.data(method.input, batches if method.uses_batches else None), 0)
+
+
+def _diffusion_map(points: np.ndarray) -> np.ndarray:
+    import scanpy
+
+    cells = anndata.AnnData(obsm={"points": points}, obs=pd.DataFrame(index=np.arange(len(points)).astype(str)))
+    scanpy.pp.neighbors(cells, use_rep="points")
+    scanpy.tl.diffmap(cells)
+    return cells.obsm["X_diffmap"][:, 1:]
 
 
 def _harmony(points: np.ndarray, batches: np.ndarray, theta: float) -> np.ndarray:
@@ -266,12 +342,26 @@ def reference_score(points: np.ndarray, labels: np.ndarray, batches: np.ndarray 
     return {"reference": biology * (0.75 + 0.25 * mixing), **parts}
 
 
+def full_size_embeddings(sample: Sample, data: Prepared, cache: Path) -> dict[str, np.ndarray]:
+    """Without the methods that are slow on many cells."""
+    stored = cache / sample.name / "embeddings.npz"
+    if not stored.exists():
+        methods = real_methods(data, sample.batches)
+        slow = {"mnn", "combat", "harmony-weak", "harmony-strong"}
+        stored.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(stored, **{name: np.asarray(run(), np.float32) for name, run in methods.items() if name not in slow})
+    return dict(np.load(stored))
+
+
 def banked(sample: Sample, cache: Path) -> tuple[Prepared, dict[str, np.ndarray], pd.DataFrame]:
     """The prepared sample, its embeddings by the real methods, and their reference scores."""
     data = prepare(sample.raw, sample.modality, sample.recipe)
     stored, scores = cache / sample.name / "embeddings.npz", cache / sample.name / "reference.json"
     if not scores.exists():
-        made = {name: np.asarray(run(), np.float32) for name, run in real_methods(data, sample.batches).items()}
+        methods = real_methods(data, sample.batches)
+        if sample.split == "test":
+            methods |= further_methods(data, sample.batches)
+        made = {name: np.asarray(run(), np.float32) for name, run in methods.items()}
         np.savez(stored, **made)
         references = {name: reference_score(z, sample.labels, sample.batches) for name, z in made.items()}
         scores.write_text(json.dumps(references))

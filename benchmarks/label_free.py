@@ -1,6 +1,6 @@
 """Whether the score suite orders embeddings as labels do, keeps controls down, and gives honest intervals.
 
-python -m benchmarks.label_free COHORT.csv [COHORT.csv ...] --cache FOLDER [--half HALF] [--parts PART ...]
+python -m benchmarks.label_free COHORT.csv [COHORT.csv ...] --cache FOLDER [--split SPLIT] [--parts PART ...]
 
 The embeddings and their reference scores are kept in the cache. The suite is run afresh each time.
 """
@@ -28,10 +28,12 @@ from scsweep.tasks.score.inputs import MISSING, CountsInput, ScoreInput, encode_
 from scsweep.tasks.score.neighbours import nearest
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import Scores, score
-from scsweep.tasks.score.suites.held_out.features import held_out_columns
 from scsweep.tasks.score.suites.score import SCORE
+from scsweep.tasks.score.suites.score.label_free import profile_columns
 
 GAP = 0.03
+GROSS_MERGE = 0.1
+"""The loss in kappa from which a merge is gross."""
 WELL_ABOVE_CHANCE = 0.25
 """The kappa of 15 neighbours from which a real method must beat every control."""
 SCORES = ["label_score", "free_score"]
@@ -129,23 +131,27 @@ def report_field(table: pd.DataFrame) -> None:
     )
     comparisons = [("reference", "label_score"), ("reference", "free_score"), ("label_score", "free_score")]
     for truth, metric in comparisons:
-        show(f"{metric} against {truth}", real.groupby(["half", "kind"]).apply(ordered_alike, truth, metric))
-    by_dataset = real.groupby(["half", "kind", "dataset"])[list(real)]
+        show(f"{metric} against {truth}", real.groupby(["split", "kind"]).apply(ordered_alike, truth, metric))
+    further = real[real["method"].str.startswith(("built-in", "diffusion"))]
+    if len(further):
+        alike = further.groupby("kind").apply(ordered_alike, "label_score", "free_score")
+        show("free_score against label_score, among the kinds of embedding that only the test has", alike)
+    by_dataset = real.groupby(["split", "kind", "dataset"])[list(real)]
     shares = {f"{b}/{a}": by_dataset.apply(ordered_alike, a, b)["alike"] for a, b in comparisons}
     show("Each dataset", pd.DataFrame(shares).join(by_dataset.max(numeric_only=True)[SCORES].add_prefix("best ")))
     for truth in ("reference", "label_score"):
-        regret = real.groupby("half").apply(ordered_alike, truth, "always_harmony")["regret"]
+        regret = real.groupby("split").apply(ordered_alike, truth, "always_harmony")["regret"]
         show(f"Regret in {truth} of always taking harmony-30", regret)
     for name, metric in itertools.product(table.loc[table["role"] == "damaged", "method"].unique(), SCORES):
         rivals = table[(table["role"] == "real") | (table["method"] == name)]
-        alike = rivals.groupby("half").apply(ordered_alike, "reference", metric, name)
+        alike = rivals.groupby("split").apply(ordered_alike, "reference", metric, name)
         show(f"{metric} on the pairs with '{name}'", alike[["pairs", "alike"]])
 
     controls = table[table["role"] == "control"]
-    show("Highest score of each control", controls.groupby(["half", "method"])[SCORES].max())
-    worst_real = real[real["kappa"] >= WELL_ABOVE_CHANCE].groupby(["half", "dataset"])[SCORES].min()
-    margins = worst_real - controls.groupby(["half", "dataset"])[SCORES].max()
-    show("Worst real method less best control", margins.groupby("half").agg(["count", "min", "median"]))
+    show("Highest score of each control", controls.groupby(["split", "method"])[SCORES].max())
+    worst_real = real[real["kappa"] >= WELL_ABOVE_CHANCE].groupby(["split", "dataset"])[SCORES].min()
+    margins = worst_real - controls.groupby(["split", "dataset"])[SCORES].max()
+    show("Worst real method less best control", margins.groupby("split").agg(["count", "min", "median"]))
     show("Datasets where a control is not below", margins[(margins <= 0).any(axis=1)])
 
     if "antibodies" in real:
@@ -154,6 +160,25 @@ def report_field(table: pd.DataFrame) -> None:
         for metric in ("reference", *SCORES, "free_biology"):
             alike = measured.groupby("dataset")[list(measured)].apply(ordered_alike, "antibodies", metric)
             show(f"{metric} against the antibodies", alike)
+
+
+def full_size(sample: bank.Sample, cache: Path) -> Iterator[Row]:
+    data = prepare(sample.raw, sample.modality, sample.recipe)
+    scorer = Scorer(sample, data)
+    roles = {"real": bank.full_size_embeddings(sample, data, cache), "control": without_biology(data)}
+    for role, embeddings in roles.items():
+        for name, embedding in embeddings.items():
+            result = scorer.result(embedding)
+            replicates = result.details["free_score"]["cells"]
+            error = np.sqrt((len(replicates) - 1) * np.var(replicates))
+            yield {"method": name, "role": role, **values_of(result), "free_score error": error}
+
+
+def report_full_size(table: pd.DataFrame) -> None:
+    real = table[table["role"] == "real"]
+    alike = real.groupby("dataset")[list(real)].apply(ordered_alike, "label_score", "free_score")
+    show("free_score against label_score, on all cells", alike)
+    show("Scores", table.groupby(["dataset", "role"])[[*SCORES, "free_score error"]].agg(["min", "median", "max"]))
 
 
 def false_merges(sample: bank.Sample, cache: Path) -> Iterator[Row]:
@@ -178,26 +203,30 @@ def false_merges(sample: bank.Sample, cache: Path) -> Iterator[Row]:
         true = scorer(apart)
         for name, embedding in {"centres joined": shifted, "overlaid": overlaid}.items():
             # Moving a type can free it from a third one, and then nothing is lost.
-            if bank.neighbour_kappa(apart, labels[cells]) - bank.neighbour_kappa(embedding, labels[cells]) < GAP:
+            loss = bank.neighbour_kappa(apart, labels[cells]) - bank.neighbour_kappa(embedding, labels[cells])
+            if loss < GAP:
                 continue
             merged = scorer(embedding)
-            yield {"merge": name, **{metric: merged[metric] / true[metric] for metric in SCORES}}
+            ratios = {metric: merged[metric] / true[metric] for metric in SCORES}
+            yield {"merge": name, "gross": loss >= GROSS_MERGE, **ratios}
 
 
 def report_merges(table: pd.DataFrame) -> None:
-    def loses(ratios: pd.Series) -> float:
-        return (ratios.dropna() < 1).mean()
+    def wins(ratios: pd.Series) -> int:
+        return (ratios >= 1).sum()
 
     show(
         "A false merge over the true one",
-        table.groupby(["half", "merge"])[SCORES].agg(["count", loses, "median", "max"]),
+        table.groupby(["split", "gross"])[SCORES].agg(["count", wins, "median", "max"]),
     )
 
 
 def inflation(sample: bank.Sample, cache: Path) -> Iterator[Row]:
     """PCA with and without the held-out features. Half of them are hidden each time, to tell a leak from a gain."""
+    if sample.split == "test":
+        return
     data, _, _ = bank.banked(sample, cache)
-    held_out = held_out_columns(data)
+    held_out = profile_columns(data, len(data.cells))
     matrix = sample.raw.matrix
     detected = matrix.getnnz(axis=0)
     lognorm = normalised(matrix, data.depth, sample.modality, sample.recipe, len(data.depth) / np.maximum(detected, 1))
@@ -289,6 +318,7 @@ def show(title: str, table: Any) -> None:
 
 PARTS = {
     "field": (bank.samples, field, report_field),
+    "full-size": (bank.full_size_samples, full_size, report_full_size),
     "merges": (bank.samples, false_merges, report_merges),
     "inflation": (bank.samples, inflation, report_inflation),
     "coverage": (bank.large_samples, coverage, report_coverage),
@@ -298,7 +328,7 @@ PARTS = {
 def describe(sample: bank.Sample) -> Row:
     kind = "rna, one batch" if sample.batches is None else "rna, batches"
     return {
-        "half": "development" if sample.study in bank.DEVELOPMENT else "held-back",
+        "split": sample.split,
         "kind": kind if sample.modality == "rna" else "atac",
         "dataset": sample.name,
     }
@@ -308,7 +338,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", type=Path)
     parser.add_argument("--cache", required=True, type=Path)
-    parser.add_argument("--half", choices=["development", "held-back"])
+    parser.add_argument("--split", choices=bank.SPLITS)
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     arguments = parser.parse_args()
     for part in arguments.parts:
@@ -316,7 +346,7 @@ def main() -> None:
         rows = [
             describe(sample) | row
             for sample in samples(arguments.tables, arguments.cache)
-            if arguments.half in (None, describe(sample)["half"])
+            if arguments.split in (None, sample.split)
             for row in measure(sample, arguments.cache)
         ]
         table = pd.DataFrame(rows)

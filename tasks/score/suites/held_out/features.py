@@ -13,10 +13,10 @@ from scsweep.tasks.score.settings import Scoring
 _MOST_FEATURES = 1000
 
 
-def held_out_columns(prepared: Prepared) -> np.ndarray:
+def held_out_columns(prepared: Prepared, most: int = _MOST_FEATURES) -> np.ndarray:
     """The file's most widely detected features among those that were not selected."""
     detected = prepared.unselected_detected
-    columns = np.sort(np.argsort(-detected, kind="stable")[:_MOST_FEATURES])
+    columns = np.sort(np.argsort(-detected, kind="stable")[:most])
     return columns[detected[columns] > 0]
 
 

@@ -10,7 +10,7 @@ HELD_OUT_GAIN_AT_MOST = 0.37
 
 SCORE = Suite(
     "score",
-    version=1,
+    version=2,
     metrics=(
         Metric("label_score", "higher", "label_biology × (3 + label_mixing) / 4"),
         Metric("label_biology", "higher", "How far cells of one label lie together; 0 is chance and 1 is perfect"),

@@ -3,144 +3,138 @@
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from scsweep.tasks.prepare.kernels import submatrix
+from scsweep.tasks.prepare.stage import Prepared
 from scsweep.tasks.score.declaration import Undefined
 from scsweep.tasks.score.inputs import CountsInput, ScoreInput
 from scsweep.tasks.score.neighbours import nearest
-from scsweep.tasks.score.sampling import WIDEST_SEARCH, probe_rows, searched
+from scsweep.tasks.score.sampling import WIDEST_SEARCH, Sample, probe_rows, searched
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.suites.held_out.features import held_out_columns
 
+from .agreement import Partners, by_distance, local_agreement, nearest_partners, sampled_partners, wide_agreement
 from .jackknife import Groups, Replicated, jackknife_groups, replicate
-from .parts import COLLAPSED, LEAST_EXPECTED_MIXING, NEIGHBOURS, ONE_BATCH, Parts, batches_of, share_of_like_pairs
-from .profiles import Profiles, held_out_profiles
+from .parts import COLLAPSED, LEAST_EXPECTED_MIXING, ONE_BATCH, Parts, batches_of, share_of_like_pairs
+from .profiles import Profiles, denoised, held_out_profiles
 
 _REFERENCE_COMPONENTS = 30
-_LEAST_SIGNAL_TO_NOISE = 5
+_GENES = 1000
+_MOST_PEAKS = 5000
+_MOST_PEAK_ENTRIES = 20_000_000
+_ERRORS_FOR_A_SIGNAL = 4
+_ERRORS_FOR_DETAIL = 7
 
 
-class Agreement(NamedTuple):
-    """Of cells with their neighbours."""
+class Yardstick(NamedTuple):
+    """What embeddings are measured with. It depends on the dataset alone."""
 
-    mean: float
-    across_batches: float
-    """The part of `mean` that neighbours from other batches give."""
-    noise: float
-    """The standard error that `mean` would have at most, if neighbours were unrelated."""
-    expected_across: float
-    """The share of all pairs of cells that differ in batch."""
+    profiles: Profiles | None
+    """None where counts are too sparse for the nearest neighbours to be judged. Only the wide ones are, then."""
+    partners: Partners
+    batches: np.ndarray
+    groups: Groups
 
 
 class Signal(NamedTuple):
     """What a dataset's counts give to the scores of all its embeddings."""
 
-    profiles: Profiles
-    groups: Groups
-    reference: Replicated[Agreement]
-    """What the leading components reach. It is the unit of `free_biology`."""
+    yardstick: Yardstick
+    reference: Replicated[Parts]
+    """What the leading components reach. Their agreement is the unit of `free_biology`."""
+
+
+def profile_columns(prepared: Prepared, n_cells: int) -> np.ndarray:
+    """A peak says less than a gene, so more of them are read where memory allows."""
+    if prepared.modality != "atac":
+        return held_out_columns(prepared, _GENES)
+    return held_out_columns(prepared, int(np.clip(_MOST_PEAK_ENTRIES // n_cells, _GENES, _MOST_PEAKS)))
 
 
 def held_out_signal(counts: CountsInput, settings: Scoring) -> Signal | Undefined:
     prepared = counts.prepared
     rows = probe_rows(len(prepared.cells), settings)
-    columns = held_out_columns(prepared)
+    columns = profile_columns(prepared, len(rows))
     if not len(columns):
         return Undefined("no feature is held out")
     values = submatrix(counts.raw.matrix, prepared.cells[rows], columns).toarray()
     if prepared.modality == "atac":
         np.minimum(values, 1, out=values)
-    profiles = held_out_profiles(values, prepared.depth[rows], batches_of(counts.columns, rows))
+    batches = batches_of(counts.columns, rows)
+    profiles = held_out_profiles(values, prepared.depth[rows], batches)
     groups = jackknife_groups(counts.columns, rows, settings)
 
     components = prepared.pcs[rows, :_REFERENCE_COMPONENTS].astype(np.float64)
     directions = components / np.maximum(np.linalg.norm(components, axis=1, keepdims=True), 1e-12)
-    reference = _agreements(nearest(directions, WIDEST_SEARCH).indices, profiles, groups)
-    if reference.whole.mean <= _LEAST_SIGNAL_TO_NOISE * reference.whole.noise:
+    sample = Sample(directions, nearest(directions, WIDEST_SEARCH))
+    detailed = _shows_detail(sample, profiles, groups)
+    if detailed:
+        profiles = denoised(profiles, prepared.depth[rows])
+    yardstick = Yardstick(profiles if detailed else None, sampled_partners(profiles, settings), batches, groups)
+    reference = _measure(sample, yardstick)
+    if reference.whole.biology <= _ERRORS_FOR_A_SIGNAL * _biology_error(reference):
         return Undefined(f"the {len(columns):,} held-out features carry no measurable signal beyond depth and batch")
-    return Signal(profiles, groups, reference)
+    return Signal(yardstick, reference)
+
+
+def _shows_detail(sample: Sample, profiles: Profiles, groups: Groups) -> bool:
+    """Whether the nearest neighbours alone clearly agree. If not, the profiles' leading components are noise too."""
+    partners = nearest_partners(sample.neighbours.indices, profiles)
+    found = replicate(lambda kept: local_agreement(partners, kept, profiles.batches).mean, groups)
+    return found.whole > _ERRORS_FOR_DETAIL * _standard_error(found.replicates["cells"])
+
+
+def _biology_error(parts: Replicated[Parts]) -> float:
+    return _standard_error([each.biology for each in parts.replicates["cells"]])
+
+
+def _standard_error(replicates: list[float]) -> float:
+    return math.sqrt((len(replicates) - 1) * np.var(replicates))
 
 
 def free_parts(inputs: ScoreInput, signal: Signal, settings: Scoring) -> Replicated[Parts]:
     sample = searched(inputs, probe_rows(len(inputs.embedding), settings))
     if isinstance(sample, Undefined):
-        return replicate(lambda _: COLLAPSED, signal.groups)
-    own = _agreements(sample.neighbours.indices, signal.profiles, signal.groups)
-    replicates = {
-        kind: list(map(_parts, agreements, signal.reference.replicates[kind]))
-        for kind, agreements in own.replicates.items()
-    }
-    return Replicated(_parts(own.whole, signal.reference.whole), replicates)
-
-
-def _parts(own: Agreement, reference: Agreement) -> Parts:
+        return replicate(lambda _: COLLAPSED, signal.yardstick.groups)
     # Leaving out a donor can take all the signal with it.
-    unit = max(reference.mean, reference.noise)
-    biology = max(own.mean, 0.0) / unit if unit else 0.0
-    if own.expected_across == 0:
-        return Parts(biology, ONE_BATCH)
-    if own.expected_across < LEAST_EXPECTED_MIXING:
-        return Parts(biology, Undefined("nearly all cells are in one batch"))
-    if biology == 0:
-        return Parts(biology, 0.0)
-    # Neighbours from other batches count by how well they agree, so laying unlike cells on each other earns little.
-    crossing = own.across_batches / own.mean / own.expected_across
+    least_unit = _biology_error(signal.reference)
+
+    def rescaled(own: Parts, reference: Parts) -> Parts:
+        unit = max(reference.biology, least_unit)
+        return Parts(max(own.biology, 0.0) / unit, own.mixing)
+
+    own = _measure(sample, signal.yardstick)
+    replicates = {
+        kind: list(map(rescaled, parts, signal.reference.replicates[kind])) for kind, parts in own.replicates.items()
+    }
+    return Replicated(rescaled(own.whole, signal.reference.whole), replicates)
+
+
+def _measure(sample: Sample, yardstick: Yardstick) -> Replicated[Parts]:
+    """The biology is the sum of the local and the wide agreement, in no unit yet."""
+    batches = yardstick.batches
+    nearest_cells = nearest_partners(sample.neighbours.indices, yardstick.profiles)
+    sampled_cells = by_distance(yardstick.partners, sample.points)
+
+    def parts(kept: np.ndarray) -> Parts:
+        local = local_agreement(nearest_cells, kept, batches)
+        wide = wide_agreement(sampled_cells, kept, batches)
+        judged = wide if yardstick.profiles is None else local
+        likeness = np.clip(judged.mean_across / judged.mean, 0, 1) if judged.mean > 0 else 0.0
+        return Parts(local.mean + wide.mean, _mixing(local.share_across, likeness, batches[kept]))
+
+    return replicate(parts, yardstick.groups)
+
+
+def _mixing(share_across: float, likeness: float, batches: np.ndarray) -> float | Undefined:
+    """`likeness` is how well the neighbours from other batches agree, against all neighbours."""
+    expected_share = 1 - share_of_like_pairs(batches)
+    if expected_share == 0:
+        return ONE_BATCH
+    if expected_share < LEAST_EXPECTED_MIXING:
+        return Undefined("nearly all cells are in one batch")
     # The root, because batches that differ in their types cannot mix in full and should not be pushed to.
-    return Parts(biology, math.sqrt(min(max(crossing, 0.0), 1.0)))
-
-
-def _agreements(neighbours: np.ndarray, profiles: Profiles, groups: Groups) -> Replicated[Agreement]:
-    known = np.full(neighbours.shape, np.nan, np.float32)
-
-    def agreement(kept: np.ndarray) -> Agreement:
-        n_pairs, total, across, squares = _sum_agreements(neighbours, kept, *profiles, known)
-        n_pairs = max(n_pairs, 1)
-        # A pair of mutual neighbours is counted twice.
-        noise = math.sqrt(2 * squares) / n_pairs
-        return Agreement(total / n_pairs, across / n_pairs, noise, 1 - share_of_like_pairs(profiles.batches[kept]))
-
-    return replicate(agreement, groups)
-
-
-@numba.njit(cache=True, nogil=True)
-def _sum_agreements(
-    neighbours: np.ndarray,
-    kept: np.ndarray,
-    values: np.ndarray,
-    leverage: np.ndarray,
-    batches: np.ndarray,
-    known: np.ndarray,
-) -> tuple[int, float, float, float]:
-    """Over each kept cell's nearest kept neighbours. `known` holds the pairs computed so far, and NaN elsewhere."""
-    n_pairs = 0
-    total = across = squares = 0.0
-    for cell in np.flatnonzero(kept):
-        seen = 0
-        for place, other in enumerate(neighbours[cell]):
-            if seen == NEIGHBOURS:
-                break
-            if not kept[other]:
-                continue
-            seen += 1
-            same_batch = batches[cell] == batches[other]
-            if np.isnan(known[cell, place]):
-                known[cell, place] = _product(values, cell, other)
-                if same_batch:
-                    known[cell, place] += _product(leverage, cell, other)
-            agreement = np.float64(known[cell, place])
-            total += agreement
-            squares += agreement**2
-            if not same_batch:
-                across += agreement
-        n_pairs += seen
-    return n_pairs, total, across, squares
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _product(matrix: np.ndarray, first: int, second: int) -> float:
-    total = 0.0
-    for column in range(matrix.shape[1]):
-        total += matrix[first, column] * matrix[second, column]
-    return total
+    mixed = math.sqrt(min(share_across / expected_share, 1.0))
+    # Once each batch is centred, even two unrelated types can agree half as well. Laying one on the other must not pay.
+    return mixed * float(likeness) ** 1.5

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from sklearn.utils.extmath import randomized_svd
 
 from scsweep.tasks.score.inputs import members
 
@@ -11,6 +12,7 @@ _OVERDISPERSION = 100
 _LARGEST_RESIDUAL = 10
 _CELLS_PER_DEPTH_PIECE = 100
 _MOST_DEPTH_PIECES = 6
+_COMPONENTS = 30
 
 
 class Profiles(NamedTuple):
@@ -32,7 +34,22 @@ def held_out_profiles(counts: np.ndarray, depth: np.ndarray, batches: np.ndarray
     # Extreme cells are shrunk. Scaling all to one length would blow up those that have hardly any counts.
     squares = np.einsum("ij,ij->i", values, values)
     values /= np.sqrt(squares + max(squares.mean(), 1))[:, None]
+    return _without_depth_trend(values, depth, batches)
 
+
+def denoised(profiles: Profiles, depth: np.ndarray) -> Profiles:
+    """Each cell's direction in the profiles' leading components, which hold more of the types and less of the rest."""
+    n_components = min(_COMPONENTS, *profiles.values.shape)
+    left, singular, _ = randomized_svd(profiles.values, n_components, n_iter=5, random_state=0)
+    # Halfway to whitening, so that the one or two largest contrasts do not decide alone.
+    scores = left * np.sqrt(singular)
+    lengths = np.linalg.norm(scores, axis=1, keepdims=True)
+    # A cell with hardly any counts has no direction, and stays short.
+    scores /= np.maximum(lengths, lengths.mean() / 2)
+    return _without_depth_trend(np.ascontiguousarray(scores), depth, profiles.batches)
+
+
+def _without_depth_trend(values: np.ndarray, depth: np.ndarray, batches: np.ndarray) -> Profiles:
     leverage = np.zeros((len(values), _MOST_DEPTH_PIECES + 1), np.float32)
     for cells in members(batches):
         basis = _depth_basis(depth[cells])
@@ -40,7 +57,9 @@ def held_out_profiles(counts: np.ndarray, depth: np.ndarray, batches: np.ndarray
         residuals -= basis @ (basis.T @ residuals)
         values[cells] = residuals
         left_by_fit = np.maximum(1 - (basis**2).sum(axis=1), 0.1)
-        variance = np.einsum("ij,ij->i", residuals, residuals) / left_by_fit
+        squares = np.einsum("ij,ij->i", residuals, residuals) / left_by_fit
+        # The variance of cells of that depth. A cell's own is too uneven where counts are few.
+        variance = np.maximum(basis @ (basis.T @ squares), 0)
         leverage[cells, : basis.shape[1]] = basis * np.sqrt(variance)[:, None]
     return Profiles(values, leverage, batches)
 
