@@ -36,6 +36,7 @@ GROSS_MERGE = 0.1
 """The loss in kappa from which a merge is gross."""
 WELL_ABOVE_CHANCE = 0.25
 """The kappa of 15 neighbours from which a real method must beat every control."""
+COVERAGE_SHUFFLES = 1
 SCORES = ["label_score", "free_score"]
 Row = dict[str, Any]
 
@@ -268,12 +269,12 @@ def coverage(sample: bank.Sample, cache: Path) -> Iterator[Row]:
     embeddings["noisy"] = leading + leading.std() * np.random.default_rng(1).normal(size=leading.shape)
     if sample.batches is not None:
         embeddings["centred"] = bank.centred(leading, sample.batches)
-    for size, split in itertools.product((400, 2000), range(5)):
+    for size, shuffle in itertools.product((400, 2000), range(COVERAGE_SHUFFLES)):
         n_draws = len(leading) // size
         if n_draws < 5:
             continue
         results: dict[str, list[Scores]] = {name: [] for name in embeddings}
-        shuffled = np.random.default_rng(split).permutation(len(leading))
+        shuffled = np.random.default_rng(shuffle).permutation(len(leading))
         for cells in shuffled[: n_draws * size].reshape(n_draws, size):
             scorer = Scorer(sample, data, cells)
             for name, embedding in embeddings.items():

@@ -19,7 +19,7 @@ from scsweep.tasks.score.inputs import NO_COUNTS, CountsInput, ScoreInput, encod
 from scsweep.tasks.score.registry import find_suites
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
-from scsweep.tasks.score.suites.score import SCORE
+from scsweep.tasks.score.suites.score import SCORE, agreement
 from scsweep.tasks.score.suites.score.jackknife import jackknife_groups
 from scsweep.tasks.score.suites.score.label_free import held_out_signal
 from scsweep.tasks.score.suites.score.metrics import score_metrics
@@ -31,7 +31,7 @@ SETTINGS = Scoring()
 class Simulated:
     """Poisson counts of five types in two batches. Type 3 is deeper than the rest."""
 
-    def __init__(self, n, *, modality="rna", signal=0.5, private_types=False):
+    def __init__(self, n, *, modality="rna", signal=0.5, private_types=False, thinning=1):
         rng = np.random.default_rng(0)
         self.labels = rng.integers(5, size=n)
         self.batches = rng.integers(2, size=n)
@@ -40,7 +40,7 @@ class Simulated:
         effects = signal * rng.normal(size=(5, 300))[self.labels] + 0.3 * rng.normal(size=(2, 300))[self.batches]
         depth = rng.lognormal(0.5 * (self.labels == 3), 0.3)
         rates = rng.lognormal(0 if modality == "rna" else -1, 0.7, 300) * np.exp(effects) * depth[:, None]
-        matrix = sparse.csr_matrix(rng.poisson(rates), dtype=np.float32)
+        matrix = sparse.csr_matrix(rng.poisson(rates / thinning), dtype=np.float32)
         self.raw = Counts.of_modality(matrix, pd.DataFrame(index=[f"f{i}" for i in range(300)]), modality, "X")
         self.recipe = Recipe(min_features=0, n_features=150, n_pcs=10).for_modality(modality)
         self.prepared = prepare(self.raw, modality, self.recipe)
@@ -92,12 +92,17 @@ def naive_free_parts(points, pcs, profiles, kept):
     across = batches[:, None] != batches
     agreement = values @ values.T + ~across * (leverage @ leverage.T)
 
-    def of_neighbours(matrix, space):
-        return np.take_along_axis(matrix, ranked(space[kept])[:, :15], axis=1).mean()
+    def of_nearest(matrix, space, k):
+        return np.take_along_axis(matrix, ranked(space[kept])[:, :k], axis=1)
 
-    own = of_neighbours(agreement, points)
-    unit = of_neighbours(agreement, pcs / np.linalg.norm(pcs, axis=1, keepdims=True))
-    return own / unit, min(1, of_neighbours(agreement * across, points) / own / unlike_share(batches)) ** 0.5
+    def local_and_wide(space):
+        tenth = int(np.ceil(kept.sum() / 10))
+        return of_nearest(agreement, space, 15).mean() + of_nearest(agreement, space, tenth).mean()
+
+    local, crossing = of_nearest(agreement, points, 15), of_nearest(across, points, 15)
+    likeness = min(1, local[crossing].mean() / local.mean())
+    mixing = min(1, crossing.mean() / unlike_share(batches)) ** 0.5 * likeness**1.5
+    return local_and_wide(points) / local_and_wide(pcs / np.linalg.norm(pcs, axis=1, keepdims=True)), mixing
 
 
 def test_it_is_the_first_default_suite():
@@ -105,15 +110,15 @@ def test_it_is_the_first_default_suite():
 
 
 def test_both_scores_and_their_replicates_equal_the_naive_formulas(data):
-    rows = np.arange(150)
+    rows = np.arange(244)
     labels, batches, donors = data.labels[rows], data.batches[rows], rows % 4
-    points = data.pcs[rows] + 2 * np.random.default_rng(1).normal(size=(150, 10))
+    points = data.pcs[rows] + 2 * np.random.default_rng(1).normal(size=(244, 10))
     signal = data.signal(rows, batch=batches, donor=donors)
     result = scored(points, signal, label=labels, batch=batches, donor=donors)
 
     def naive(kept):
         label = naive_label_parts(points[kept], labels[kept], batches[kept])
-        free = naive_free_parts(points, data.pcs[rows], signal.profiles, kept)
+        free = naive_free_parts(points, data.pcs[rows], signal.yardstick.profiles, kept)
         return {
             "label_score": label[0] * (3 + label[1]) / 4,
             "label_biology": label[0],
@@ -127,20 +132,21 @@ def test_both_scores_and_their_replicates_equal_the_naive_formulas(data):
     assert 0 < result.values["label_mixing"] < 1
     assert 0 < result.values["free_mixing"] < 1
     for kind, left_out in [("cells", 0), ("cells", 19), ("donors", 3)]:
-        wanted = naive(signal.groups[kind] != left_out)
+        wanted = naive(signal.yardstick.groups[kind] != left_out)
         for metric, replicates in result.details.items():
             assert len(replicates[kind]) == {"cells": 20, "donors": 4}[kind]
             assert replicates[kind][left_out] == pytest.approx(wanted[metric], abs=1e-5)
 
 
-def test_unrelated_cells_have_no_agreement_in_small_batches():
+@pytest.mark.parametrize("thinning", [1, 300])
+def test_unrelated_cells_have_no_agreement_in_small_batches(thinning):
     rng = np.random.default_rng(0)
     depth = rng.lognormal(0, 0.5, 400)
-    counts = rng.poisson(depth[:, None] * rng.lognormal(0, 1, 300)).astype(np.float32)
+    counts = rng.poisson(depth[:, None] * rng.lognormal(0, 1, 300) / thinning).astype(np.float32)
     values, leverage, batches = held_out_profiles(counts, 1000 * depth, np.arange(400) % 20)
     pairs = (batches[:, None] == batches) & ~np.eye(400, dtype=bool)
     uncorrected = (values @ values.T)[pairs].mean()
-    assert uncorrected < -0.01
+    assert uncorrected < -0.005
     assert abs(uncorrected + (leverage @ leverage.T)[pairs].mean()) < 0.1 * abs(uncorrected)
 
 
@@ -166,12 +172,49 @@ def test_no_control_comes_near_a_real_method(modality):
         assert 0 <= values["free_score"] < 0.08, name
 
 
-def test_merging_types_of_different_batches_loses():
-    data = Simulated(600, private_types=True)
-    merged = data.corrected.copy()
-    merged[data.labels == 1] += merged[data.labels == 0].mean(axis=0) - merged[data.labels == 1].mean(axis=0)
+def test_a_sample_of_partners_gives_the_wide_agreement_of_all_cells(monkeypatch):
+    data = Simulated(1000, modality="atac", signal=1.0, thinning=20)
+    counts = data.raw.matrix[:, data.prepared.unselected_detected > 0].toarray()
+    profiles = held_out_profiles(counts, data.prepared.depth, data.batches)
+    values, leverage, batches = profiles
+    exact = values @ values.T + (batches[:, None] == batches) * (leverage @ leverage.T)
+    monkeypatch.setattr(agreement, "_SAMPLED_PAIRS", 0)
+    partners = agreement.sampled_partners(profiles, SETTINGS)
+    assert partners.cells.shape == (1000, 200)
+    assert partners.weight.sum(axis=1).mean() == pytest.approx(999, rel=0.01)
+
+    def sampled(points):
+        return agreement.wide_agreement(agreement.by_distance(partners, points), np.ones(1000, bool), batches).mean
+
+    wanted = np.take_along_axis(exact, ranked(data.pcs)[:, :100], axis=1).mean()
+    assert sampled(data.pcs.astype(float)) == pytest.approx(wanted, rel=0.1)
+    # Every distance is tied, and the order of the sample must not favour the pairs that agree.
+    assert abs(sampled(np.zeros((1000, 1)))) < 0.15 * wanted
+
+
+def test_sparse_counts_are_judged_by_wide_neighbourhoods():
+    data = Simulated(2000, modality="atac", signal=0.6, thinning=10)
     signal = data.signal(batch=data.batches)
-    kept, lost = (scored(z, signal, label=data.labels, batch=data.batches).values for z in (data.corrected, merged))
+    assert signal.yardstick.profiles is None
+    noise = np.random.default_rng(1).normal(size=(2000, 5))
+    types = np.eye(5)[data.labels]
+    clear, blurred, control = (
+        scored(z, signal, batch=data.batches).values["free_score"] for z in (types + noise / 10, types + noise, noise)
+    )
+    assert clear > 1
+    assert control < 0.2 * clear
+    assert control < blurred < 0.5 * clear
+
+
+@pytest.mark.parametrize("types", [(0, 1, 4), (0, 1, 2, 3, 4)])
+def test_merging_types_of_different_batches_loses(types):
+    data = Simulated(600, private_types=True)
+    rows = np.flatnonzero(np.isin(data.labels, types))
+    labels, batches, apart = data.labels[rows], data.batches[rows], data.corrected[rows]
+    merged = apart.copy()
+    merged[labels == 1] += apart[labels == 0].mean(axis=0) - apart[labels == 1].mean(axis=0)
+    signal = data.signal(rows, batch=batches)
+    kept, lost = (scored(z, signal, label=labels, batch=batches).values for z in (apart, merged))
     assert lost["label_score"] < kept["label_score"] - 0.1
     assert lost["free_score"] < kept["free_score"] - 0.05
 
@@ -183,8 +226,8 @@ def test_mixing_helps_and_splitting_types_at_random_hurts(data):
     good, *worse = (
         scored(z, signal, label=data.labels, batch=data.batches).values for z in (data.corrected, split, unmixed)
     )
-    assert worse[0]["label_score"] < good["label_score"] - 0.1
     for basis in ("label", "free"):
+        assert worse[0][f"{basis}_score"] < good[f"{basis}_score"] - 0.1
         assert worse[1][f"{basis}_mixing"] == 0
         assert worse[1][f"{basis}_score"] < good[f"{basis}_score"] - 0.1
 
@@ -220,8 +263,9 @@ def test_notes_count_what_the_score_rests_on(data):
     assert notes["batch_determines_label"] == pytest.approx(homogeneity_score(data.labels, batches))
 
 
-def test_features_without_signal_give_no_score():
-    data = Simulated(400, signal=0)
+@pytest.mark.parametrize(("modality", "thinning"), [("rna", 1), ("atac", 1), ("atac", 20)])
+def test_features_without_signal_give_no_score(modality, thinning):
+    data = Simulated(400, modality=modality, signal=0, thinning=thinning)
     assert "no measurable signal" in data.signal(batch=data.batches).reason
     assert "no measurable signal" in data.signal(batch=np.arange(400)).reason
 

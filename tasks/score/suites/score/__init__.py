@@ -5,8 +5,8 @@ from scsweep.tasks.score.declaration import FromCounts, Metric, Suite
 
 # What `free_score` gains, typically and at most, in an embedding of 50 dimensions that has seen the held-out features.
 # Measured by benchmarks/label_free.py.
-HELD_OUT_GAIN = 0.12
-HELD_OUT_GAIN_AT_MOST = 0.37
+HELD_OUT_GAIN = 0.11
+HELD_OUT_GAIN_AT_MOST = 0.79
 
 SCORE = Suite(
     "score",
@@ -22,7 +22,7 @@ SCORE = Suite(
             "Agreement of neighbours on held-out features; 0 is chance and 1 is that of the leading components",
             uses_held_out=True,
         ),
-        Metric("free_mixing", "higher", "How far that agreement crosses batches", uses_held_out=True),
+        Metric("free_mixing", "higher", "How far batches mix with cells that agree", uses_held_out=True),
     ),
     compute=f"{__name__}.metrics:score_metrics",
     settings=("scoring_seed", "max_probe_cells", "min_label_cells"),
