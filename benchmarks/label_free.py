@@ -36,7 +36,7 @@ GROSS_MERGE = 0.1
 """The loss in kappa from which a merge is gross."""
 WELL_ABOVE_CHANCE = 0.25
 """The kappa of 15 neighbours from which a real method must beat every control."""
-COVERAGE_SHUFFLES = 1
+COVERAGE_SHUFFLES = 3
 SCORES = ["label_score", "free_score"]
 Row = dict[str, Any]
 

@@ -42,9 +42,9 @@ def nearest_partners(neighbours: np.ndarray, profiles: Profiles | None) -> Partn
 
 
 def sampled_partners(profiles: Profiles, settings: Scoring) -> Partners:
-    """All other cells where they are few, and else a priority sample (Duffield, Lund and Thorup 2007).
+    """All other cells where they are few, and else a priority sample, whose weights keep sums unbiased.
 
-    Where counts are sparse, the few pairs that share a feature hold the signal. This sample keeps them all.
+    Where counts are sparse, the few pairs that share a feature hold the signal. This sample favours them.
     """
     values, leverage, batches = profiles
     n = len(values)
