@@ -1,6 +1,5 @@
 """Labels and batches from a table beside the counts, matched by cell name."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,22 +22,13 @@ class CellTable:
 
     @classmethod
     def read(cls, path: Path) -> "CellTable":
-        outline, rows = delimited.outline(path), []
-        width = len(outline.header)
-        numbers, lines = zip(*outline.body(path), strict=True)
-        reader = csv.reader((f"{line}\n" for line in lines), delimiter=outline.separator, skipinitialspace=True)
-        for raw in reader:
-            row, number = [field.strip() for field in raw], numbers[reader.line_num - 1]
-            if any(row[width:]):
-                raise DatasetError(
-                    f"{path.name}, line {number}: {len(row)} values under {width} columns. "
-                    "Quote values that hold the separator."
-                )
-            rows.append(row[:width] + [""] * (width - len(row)))
-        frame = pd.DataFrame(rows, columns=outline.header)
-        frame = frame.loc[:, frame.ne("").any() | (frame.columns != "")]
-        for column in frame.columns[frame.columns.duplicated()]:
-            raise DatasetError(f"{path.name}: column '{column}' appears twice. Keep one.")
+        outline = delimited.outline(path)
+        records = delimited.records(path, outline.body(path), outline.separator)
+        rows = [delimited.padded(path, record, len(outline.header)) for record in records]
+        frame = pd.DataFrame(rows, columns=outline.header, dtype=object)
+        frame = frame.loc[:, frame.ne("").any().to_numpy() | (frame.columns != "")]
+        if len(repeated := frame.columns[frame.columns.duplicated()]):
+            raise DatasetError(f"{path.name}: column '{repeated[0]}' appears twice. Keep one.")
         return cls(path.name, frame)
 
     @property

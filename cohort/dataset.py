@@ -15,6 +15,7 @@ from scsweep.errors import DatasetError, UsageError
 from scsweep.util.urls import public_name
 from scsweep.util.validation import validating
 
+from .file_names import stem
 from .options import ReadingOptions
 
 _REMOTE = re.compile(
@@ -45,7 +46,9 @@ class Dataset(ReadingOptions, BaseModel):
     @field_validator("exclude", mode="before")
     @classmethod
     def _no_means_none(cls, value: Any) -> Any:
-        return None if str(value).lower() in ("no", "false", "0", "n") else "excluded" if value is True else value
+        if str(value).lower() in ("no", "false", "0", "n"):
+            return None
+        return "excluded" if value is True else value
 
     @field_validator("min_features", mode="before")
     @classmethod
@@ -64,27 +67,36 @@ class Dataset(ReadingOptions, BaseModel):
 
 def dataset_from(fields: dict[str, Any], folder: Path, where: str) -> Dataset:
     """A checked entry, its path taken from `folder`. `where` names it in messages."""
-    from .readers.discovery import stem
-
     source = str(fields.get("path") or fields.get("url") or fields.get("accession") or "")
     if not source and str(fields.get("restricted")).lower() not in ("true", "yes", "1"):
         raise UsageError(f"{where}: 'path' is missing. Give the dataset's file, folder, accession or URL.")
-    path: Path | str | None = _local(source, folder) if source else None
-    name = path.name if isinstance(path, Path) else ""
-    if _REMOTE.fullmatch(source) and ("://" in source or not _local(source, folder).exists()):
-        path, name = source, Path(unquote(urlsplit(source).path)).name if "://" in source else source.rpartition(":")[2]
-    if fields.get("cell_table"):
-        fields = fields | {"cell_table": _local(str(fields["cell_table"]), folder)}
-    # An address may hold a token, and metadata is stored with the results.
-    fields = {key: value for key, value in fields.items() if key != "url"}
-    # A column that is present but blank means "none", unlike one that is absent.
-    given = {
-        name: "" if value is None else value
-        for name, value in fields.items()
-        if (value != "auto" if name in ("label_key", "batch_key") else value not in (None, ""))
-    }
+    path, name = _path_and_name(source, folder)
+    given: dict[str, Any] = {}
+    for field, value in fields.items():
+        if field in ("label_key", "batch_key"):
+            # A column that is present but blank means "none", unlike one that is absent.
+            if value != "auto":
+                given[field] = "" if value is None else value
+        # An address may hold a token, and metadata is stored with the results.
+        elif field != "url" and value not in (None, ""):
+            given[field] = value
+    if "cell_table" in given:
+        given["cell_table"] = _local(str(given["cell_table"]), folder)
     with validating(f"{where}: "):
         return Dataset.model_validate({"id": stem(name), **given, "path": path})
+
+
+def _path_and_name(source: str, folder: Path) -> tuple[Path | str | None, str]:
+    if not source:
+        return None, ""
+    if not _REMOTE.fullmatch(source):
+        return _local(source, folder), _local(source, folder).name
+    if "://" in source:
+        return source, Path(unquote(urlsplit(source).path)).name
+    # A local folder may be named after its accession.
+    if (local := _local(source, folder)).exists():
+        return local, local.name
+    return source, source.rpartition(":")[2]
 
 
 def _local(name: str, folder: Path) -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
+import zarr
 from scipy import sparse
 
 
@@ -14,18 +15,25 @@ def bundled_pbmc() -> anndata.AnnData:
     """700 real blood cells × 765 genes (Zheng et al. 2017), with their counts recovered."""
     scanpy = importlib.util.find_spec("scanpy")
     assert scanpy is not None and scanpy.origin is not None
+    folder = Path(scanpy.origin).parent / "datasets"
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The file has anndata's oldest layout.
-        source = anndata.read_h5ad(Path(scanpy.origin).parent / "datasets" / "10x_pbmc68k_reduced.h5ad")
-    # The file keeps log1p(counts per 10,000) and each cell's total.
-    counts = np.rint(np.expm1(source.raw.X.toarray()) * source.obs["n_counts"].to_numpy()[:, None] / 1e4)
-    return _annotated(counts, source.obs_names, source.raw.var_names, source.obs["bulk_labels"].astype(str))
+        warnings.simplefilter("ignore")  # Both files have old layouts.
+        if (zipped := folder / "10x_pbmc68k_reduced.zarr.zip").exists():  # Newer releases of scanpy.
+            with zarr.storage.ZipStore(zipped, mode="r") as store:
+                source = anndata.read_zarr(zarr.open_group(store, mode="r"))
+            counts = source.layers["counts"].toarray()
+        else:
+            source = anndata.read_h5ad(folder / "10x_pbmc68k_reduced.h5ad")
+            # This file keeps log1p(counts per 10,000) and each cell's total.
+            counts = np.rint(np.expm1(source.raw.X.toarray()) * source.obs["n_counts"].to_numpy()[:, None] / 1e4)
+    return _annotated(counts, source.obs_names, source.var_names, source.obs["bulk_labels"].astype(str))
 
 
 def simulate(modality: str, n_cells: int, seed: int, n_types: int = 5) -> anndata.AnnData:
     """Simulated gamma-Poisson counts: cell types on a gradient, with uneven depth."""
     rng = np.random.default_rng(seed)
-    n_features, depth = (1000, 2000) if modality == "rna" else (4000, 2000)
+    n_features = 1000 if modality == "rna" else 4000
+    depth = 2000
     types = rng.choice(n_types, n_cells, p=rng.dirichlet(np.full(n_types, 8.0)))
     markers = rng.normal(0, 1.2, (n_types, n_features)) * (rng.random((n_types, n_features)) < 0.15)
     gradient = np.outer(rng.normal(size=n_cells), rng.normal(0, 0.15, n_features))

@@ -120,7 +120,7 @@ def _convert(dataset: Dataset, folder: Path, state: str, progress: Callable[...,
 
     from .convert.conversion import convert
     from .readers.samples import source_files
-    from .remote.repositories import locate
+    from .remote.addresses import locate
 
     if isinstance(dataset.path, Path):
         files, study = source_files(dataset.path), None

@@ -36,7 +36,9 @@ def shipped_go(genes: Collection[str]) -> tuple[str | None, dict[str, set[str]]]
     }
     matches = {species: len(set().union(*sets.values()).intersection(genes)) for species, sets in found.items()}
     species = max(matches, key=matches.__getitem__)
-    return (species, _in_upper_case(found[species])) if matches[species] >= _KNOWN_SHARE * len(genes) else (None, {})
+    if matches[species] < _KNOWN_SHARE * len(genes):
+        return None, {}
+    return species, _in_upper_case(found[species])
 
 
 def read_gmt(path: Path, genes: Collection[str]) -> dict[str, set[str]]:
@@ -56,19 +58,15 @@ def _require_match(path: Path, theirs: set[str], ours: Collection[str]) -> None:
 
 def shipped_markers(species: str, tissue: str | None) -> pd.DataFrame:
     """Of the broad types only: subtypes' markers mean something only within their parent."""
-    table = pd.read_csv(_SHIPPED / "cell_type_markers.tsv.xz", sep="\t").query(
-        "species == @species and parent != parent"
-    )
+    table = pd.read_csv(_SHIPPED / "cell_type_markers.tsv.xz", sep="\t")
+    table = table[table["species"].eq(species) & table["parent"].isna()]
     if tissue is not None and tissue.lower() not in set(table["tissue"]):
         raise UsageError(unknown(f"{species} tissue", tissue, table["tissue"].unique()))
     table = table[table["tissue"].eq(tissue.lower())] if tissue else table
     # Tissues repeat a type with other markers. The immune list is the most general.
-    first = (
-        table.sort_values("tissue", key=lambda names: names.ne("immune"), kind="stable")
-        .groupby("cell_type")["tissue"]
-        .transform("first")
-    )
-    table = table[table["tissue"].eq(first[table.index])]
+    immune_first = table.sort_values("tissue", key=lambda names: names.ne("immune"), kind="stable")
+    chosen_tissue = immune_first.groupby("cell_type")["tissue"].first()
+    table = table[table["tissue"].eq(table["cell_type"].map(chosen_tissue))]
     shared_by = table.groupby(["cell_type", "group_weight", "direction"])["gene"].transform("size")
     return table.assign(weight=table["group_weight"] / shared_by, gene=table["gene"].str.upper())
 
@@ -84,8 +82,8 @@ def read_markers(path: Path, genes: Collection[str]) -> pd.DataFrame:
                 f"{path.name} has no '{name}' column. A marker table has a row for each cell_type and gene."
             )
         table[name] = rows[found[0]]
-    for direction in set(table["direction"]) - {"+", "-", ""}:
-        raise UsageError(f"{path.name}: the direction '{direction}' is neither + nor -.")
+    if invalid := set(table["direction"]) - {"+", "-", ""}:
+        raise UsageError(f"{path.name}: the direction '{min(invalid)}' is neither + nor -.")
     table = table.assign(gene=table["gene"].str.upper(), direction=table["direction"].replace("", "+"))
     _require_match(path, set(table["gene"]), genes)
     return table

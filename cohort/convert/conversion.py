@@ -37,7 +37,7 @@ def convert(files: dict[str, Path], dataset: Dataset, folder: Path) -> dict[str,
             data.write_h5ad(folder / f"{modality}.h5ad", compression="lzf")
         facts = pd.DataFrame(sample.facts for sample in own)
         described[modality] = {
-            **{name: ", ".join(facts[name].dropna().unique()) for name in facts.select_dtypes(object)},
+            **{name: ", ".join(facts[name].dropna().unique()) for name in facts.select_dtypes([object, "string"])},
             "empty_droplets": int(facts["empty_droplets"].sum()),
             "other_features": int(facts["other_features"].max()),
             "samples": len(own),

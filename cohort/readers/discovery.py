@@ -6,10 +6,10 @@ from fnmatch import fnmatch
 from pathlib import PurePosixPath
 from typing import Literal
 
+from scsweep.cohort.file_names import stem
 from scsweep.util.archives import ARCHIVE
 
 Role = Literal["archive", "container", "matrix", "barcodes", "features", "table"]
-_SUFFIXES = re.compile(r"(?i)(?:\.(?:gz|bz2|xz|tgz|tar|zip|zarr|h5ad|h5mu|h5|hdf5|loom|mtx|csv|tsv|txt|tab|bed))+$")
 _TEXT = re.compile(r"(?i)\.(?:csv|tsv|txt|tab|bed)(?:\.gz)?$")
 _NO_COUNTS = re.compile(
     r"(?i)fragments|molecule_info|tf_bc_matrix|probe_bc|(?:^|/)(?:\.|analysis/|spatial/)|peak_annot|motif"
@@ -24,10 +24,6 @@ _OUTPUT_NAME = re.compile(
 _ROLE_WORD = re.compile(
     r"(?i)(?<![a-z])(?:matrix|barcodes?|features?|genes?|peaks|cells|counts?|outs|raw|filtered)(?![a-z])"
 )
-
-
-def stem(name: str) -> str:
-    return _SUFFIXES.sub("", name) or name
 
 
 def role(name: str) -> Role | None:

@@ -35,8 +35,10 @@ class Parts:
     @classmethod
     def of(cls, data: AnnData, name: str = "The AnnData") -> "Parts":
         data = data.to_memory() if data.isbacked else data
-        parts = {"obs": data.obs, "var": data.var, "obsm": data.obsm, "X": data.X, "layers": data.layers}
-        parts |= {f"layers/{layer}": values for layer, values in data.layers.items()}
+        # From anndata 0.13 on, X is also the layer None.
+        layers = {layer: values for layer, values in data.layers.items() if layer is not None}
+        parts = {"obs": data.obs, "var": data.var, "obsm": data.obsm, "X": data.X, "layers": layers}
+        parts |= {f"layers/{layer}": values for layer, values in layers.items()}
         if data.raw is not None:
             parts |= {"raw/X": data.raw.X, "raw/var": data.raw.var}
         return cls(name, {key: part for key, part in parts.items() if part is not None})

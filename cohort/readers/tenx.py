@@ -66,8 +66,8 @@ def matrix_shape(path: Path) -> tuple[int, int]:
 def read_list(path: Path, sizes: tuple[int, ...]) -> list[list[str]] | None:
     """The rows of a barcodes or features file without any header, if there are as many as one of `sizes`."""
     found = [line for _, line in delimited.lines(path) if not line.startswith("#")]
-    separator = next((s for s in "\t,; " if found and s in found[-1]), "\t")
-    rows = [[field.strip(' "') for field in line.split(separator)] for line in found]
+    separator = delimited.sniff(found[-10:], "\t;, ").separator
+    rows = [delimited.fields(line, separator) for line in found]
     if len(rows) - 1 in sizes and (_HEADER_WORD.fullmatch(rows[0][0]) or len(rows[0]) < len(rows[-1])):
         rows = rows[1:]
     if len(rows) not in sizes:

@@ -1,6 +1,5 @@
 """The file contract: the counts that a program is given, and the embedding that it leaves."""
 
-import csv
 import json
 import re
 from pathlib import Path
@@ -10,10 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import io, sparse
 
-from scsweep.errors import EmbeddingError
+from scsweep.errors import DatasetError, EmbeddingError
 from scsweep.methods.program import Format
+from scsweep.util import delimited
 
-_FIRST_ROW = re.compile(r' *"?cell\d+"?(?: *([,;\t])| )(.*)')
+_FIRST_ROW = re.compile(r' *"?cell\d+"?[ ,;\t]')
 
 
 def cell_names(n_cells: int) -> pd.Index:
@@ -44,10 +44,11 @@ def read_embedding(folder: Path, n_cells: int) -> np.ndarray:
     files = [file for file in (folder / "embedding.npz", folder / "embedding.csv") if file.exists()]
     if len(files) != 1:
         raise EmbeddingError(f"It must write either embedding.csv or embedding.npz, and wrote {len(files)} of them.")
-    (file,), wanted = files, cell_names(n_cells)
+    file = files[0]
+    wanted = cell_names(n_cells)
     try:
         names, values = _from_npz(file) if file.suffix == ".npz" else _from_table(file)
-    except (ValueError, KeyError, EOFError, BadZipFile, csv.Error) as error:
+    except (ValueError, KeyError, EOFError, BadZipFile, DatasetError) as error:
         raise EmbeddingError(f"{file.name} cannot be read: {str(error).strip()}") from None
     faults = {
         "lacks {} of the {} cells": wanted.difference(names, sort=False),
@@ -65,7 +66,8 @@ def read_embedding(folder: Path, n_cells: int) -> np.ndarray:
 
 def _from_npz(file: Path) -> tuple[pd.Index, np.ndarray]:
     with np.load(file) as arrays:
-        names, values = pd.Index(arrays["cells"].astype(str)), arrays["embedding"]
+        names = pd.Index(arrays["cells"].astype(str))
+        values = arrays["embedding"]
     if values.shape[:1] != names.shape:
         raise ValueError(f"it has {len(names)} cells, and an embedding of shape {values.shape}.")
     return names, values
@@ -73,17 +75,19 @@ def _from_npz(file: Path) -> tuple[pd.Index, np.ndarray]:
 
 def _from_table(file: Path) -> tuple[pd.Index, np.ndarray]:
     """Whatever stands above the first cell's row is a header."""
-    with file.open(encoding="utf-8-sig") as lines:
-        rows = ((number, match) for number, line in enumerate(lines) if (match := _FIRST_ROW.match(line)))
-        skipped, first = next(rows, (0, None))
+    first = next((line for line in delimited.lines(file) if _FIRST_ROW.match(line[1])), None)
     if first is None:
         raise ValueError("no line starts with a cell's name, such as cell0. Put the names in the first column.")
-    options = {
-        "sep": first[1] or r"\s+",
-        "decimal": "," if "," in first[2] and first[1] != "," else ".",
-    }
+    number, line = first
+    separator = delimited.sniff([line]).separator
     table = pd.read_csv(
-        file, header=None, skiprows=skipped, encoding="utf-8-sig", float_precision="round_trip", **options
+        file,
+        sep=r"\s+" if separator == " " else separator,
+        decimal="," if separator != "," and "," in line else ".",
+        header=None,
+        skiprows=number - 1,
+        encoding="utf-8-sig",
+        float_precision="round_trip",
     )
     table = table.dropna(how="all").set_index(0)
     return table.index.astype(str).str.strip(), table.to_numpy(dtype=np.float64)

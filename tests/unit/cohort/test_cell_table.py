@@ -1,0 +1,50 @@
+"""Labels and batches from a table."""
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scsweep.cohort.cell_table import CellTable
+from scsweep.cohort.readers.h5ad import read_cells
+from scsweep.errors import DatasetError
+from tests.helpers import read_one, triplet, written
+from tests.unit.cohort.samples import WAYS, sample, saved
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@given(WAYS, st.sampled_from(["-1", ".1", ""]))
+def test_cell_tables_however_saved(tmp_path_factory, way, suffix):
+    data, folder = sample(), tmp_path_factory.mktemp("cells")
+    data.write_h5ad(folder / "x.h5ad")
+    table = pd.DataFrame(
+        {"Cell Type": ["T, naive", "B cell", "NK"] * 10, "n": 1}, data.obs_names.str.replace("-1", suffix)
+    )
+    path = saved(table[:4:-1], folder / "cells.csv", way)
+    labels = read_cells(folder / "x.h5ad", CellTable.read(path), label="Cell Type")["label"]
+    assert list(labels.fillna("")) == [""] * 5 + list(table["Cell Type"][5:])
+
+
+def test_cell_tables_for_several_samples_and_for_other_cells(tmp_path):
+    folder, barcodes = (
+        written(tmp_path / "x", triplet(sample(0), "a_") | triplet(sample(1), "b_")),
+        list(sample().obs_names),
+    )
+    table = pd.DataFrame(
+        {"barcode": barcodes * 2, "sample": ["b"] * 30 + ["a"] * 30, "cell_type": ["B"] * 30 + ["A"] * 30}
+    )
+    obs = read_one(folder).obs
+    assert list(CellTable("t", table).for_cells(obs)["cell_type"]) == ["A"] * 30 + ["B"] * 30
+    with pytest.raises(DatasetError, match="appears twice"):
+        CellTable("t", table.drop(columns="sample")).for_cells(obs)
+    with pytest.raises(DatasetError, match="names only 0 of the 60 cells"):
+        CellTable("t", table.assign(barcode="x" + table["barcode"])).for_cells(obs)
+
+
+def test_a_cell_table_with_a_line_break_or_no_usable_column(tmp_path):
+    (tmp_path / "t.csv").write_text("cell,kind,batch\n" + "a,T,1\n" * 3 + 'b,"B\ncell",2\n')
+    table = CellTable.read(tmp_path / "t.csv")
+    assert list(table.rows.iloc[-1]) == ["b", "B\ncell", "2"]
+    with pytest.raises(DatasetError, match="neither labels nor batches"):
+        table.require_use([None, "donor"])

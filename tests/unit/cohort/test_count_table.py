@@ -1,0 +1,83 @@
+"""Count tables in text."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+
+from scsweep.cohort import features
+from scsweep.cohort.readers.count_table import read_dense
+from scsweep.errors import DatasetError
+from tests.helpers import read, read_one
+from tests.unit.cohort.samples import SYMBOLS, WAYS, same, sample, saved, table_of
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def test_normalised_values_are_never_counts_and_estimates_are_rounded_on_request(tmp_path):
+    counts = sample().X.toarray() * 20 + 20
+    tables = {
+        "log": np.log1p(counts),
+        "cpm": np.rint(1e6 * counts / counts.sum(axis=1, keepdims=True)),
+        "estimated": counts + 0.25,
+    }
+    for name, values in tables.items():
+        pd.DataFrame(values, sample().obs_names, SYMBOLS).to_csv(tmp_path / f"{name}.csv")
+        with pytest.raises(DatasetError, match=f"{name}.csv holds no raw counts"):
+            read(tmp_path / f"{name}.csv", round_counts=name != "estimated")
+    assert same(read_one(tmp_path / "estimated.csv", round_counts=True).X, counts)
+
+
+@given(WAYS)
+def test_count_tables_however_saved(tmp_path_factory, way):
+    frame = table_of(sample())
+    path = saved(frame.T if way["transposed"] else frame, tmp_path_factory.mktemp("table") / "x.csv", way)
+    data = read_one(path)
+    assert same(data.X, frame.to_numpy())
+    assert list(data.obs_names) == list(frame.index)
+
+
+def test_the_names_need_not_come_first(tmp_path):
+    (tmp_path / "x.csv").write_text("cell1,gene,cell2\n1,CD4,2\n3,CD8,4\n")
+    assert table_of(read_one(tmp_path / "x.csv")).to_dict("list") == {"CD4": [1, 2], "CD8": [3, 4]}
+
+
+def test_columns_that_describe_rows_are_not_counts(tmp_path):
+    data = sample()
+    frame = table_of(data).T.reset_index(names="Symbol").assign(Length=900).set_axis(data.var["gene_ids"])
+    frame.loc["__no_feature"] = ["", *range(31)]
+    frame.to_csv(tmp_path / "x.tsv", sep="\t")
+    found = read_one(tmp_path / "x.tsv")
+    assert same(found.X, data.X)
+    assert list(features.mitochondrial(found.var)).index(True) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",a,b\nx,1,2\ny,3,4\n", "do not show whether the rows .* Pass --orientation"),
+        ("gene,a,b\nx,1,2\ny,3,4\nw,5,6\nz,3", "line 5 has 2 values under 3 columns"),
+        ("gene;a;b\nx;1;2\ny;3,5;4\n", "line 3, column 'a': '3,5' is not a count"),
+        ("gene,a,b\nx,1,2\ny,NA,4\n", "'NA' is not a count"),
+        ("cell1,cell2,cell3\n1,2,3\n4,5,6\n", "no column that names its rows"),
+        ("CD4,0,0,1\nCD8,1,0,0\nCD9,1,2,0\n", "has no header"),
+    ],
+)
+def test_an_ambiguous_or_broken_table_names_the_cause(tmp_path, text, message):
+    (tmp_path / "x.csv").write_text(text)
+    with pytest.raises(DatasetError, match=message):
+        read(tmp_path / "x.csv")
+
+
+def test_a_large_table_is_never_dense(tmp_path, monkeypatch):
+    monkeypatch.setattr("scsweep.cohort.readers.count_table._VALUES_PER_BLOCK", 2**15)
+    header, row = "gene," + ",".join(f"cell{i}" for i in range(500)), ",0" * 499 + ",7"
+    (tmp_path / "x.csv").write_text("\n".join([header, *(f"g{i}{row}" for i in range(10_000))]))
+    tracemalloc.start()
+    data, _ = read_dense(tmp_path / "x.csv", None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (data.shape, data.X.sum()) == ((500, 10_000), 70_000)
+    assert peak < 500 * 10_000 * 4 / 3
