@@ -1,7 +1,7 @@
 """Labels and batches from a table beside the counts, matched by cell name."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,11 @@ from scsweep.errors import DatasetError
 from scsweep.util import delimited
 from scsweep.util.hashing import digest
 
-_NAME_COLUMN = re.compile(r"(?i)(?:cell[ _.]?)?(?:barcode|id|name)s?|cells?|index|")
-_SAMPLE_COLUMN = re.compile(r"(?i)sample(?:[ _.]?(?:id|name))?|batch|library|orig\.ident")
+from .features import BARCODE
+
+_NAME_COLUMN = re.compile(r"(?i)(?:cell[ _.]?)?(?:barcode|id|name|index)s?|cells?|bc_wells|")
+_SAMPLE_COLUMN = re.compile(r"(?i)sample(?:[ _.]?(?:id|name))?|batch|library|orig\.ident|fov")
+Spelling = Callable[[pd.Series], pd.Index]
 
 
 @dataclass(frozen=True)
@@ -44,41 +47,53 @@ class CellTable:
 
     def digest(self, column: str) -> str:
         """Of all that decides that column's values, so that editing another recomputes nothing."""
-        deciding = [name for name in self.rows if name == column or _SAMPLE_COLUMN.fullmatch(name)]
-        rows = self.rows[list(dict.fromkeys([*self._name_columns(), *deciding]))].to_numpy().tolist()
-        return digest(sorted(rows))
+        deciding = [*self._name_columns(), *self._sample_columns(), column]
+        return digest(deciding, sorted(self.rows[deciding].to_numpy().tolist()))
 
     def for_cells(self, obs: pd.DataFrame) -> pd.DataFrame:
         """A row for each cell of `obs`; empty for one that the table lacks."""
-        cells = [obs.index.to_series().astype(str), *([obs["barcode"].astype(str)] if "barcode" in obs else [])]
-        pairs = [
-            (spell(ours), spell(theirs)) for spell in (_exactly, _loosely) for ours in cells for theirs in self._names()
-        ]
-        ours, theirs = max(
-            pairs, key=lambda pair: (pair[0].isin(pair[1]).sum(), pair[0].is_unique and pair[1].is_unique)
-        )
-        matched = ours.isin(theirs)
-        if matched.sum() < min(len(ours), len(theirs)) / 2:
+        cells, listed = self._best_names(obs, (_exactly, _loosely))
+        if _match_too_few(cells, listed):
+            cells, listed = self._best_names(obs, (_exactly, _loosely, _by_sequence))
+        if _match_too_few(cells, listed):
             raise DatasetError(
-                f"{self.name} names only {matched.sum()} of the {len(ours)} cells: it has '{self.rows.iat[0, 0]}' "
-                f"where the counts have '{obs.index[0]}'. Put the cells' names in its first column."
+                f"{self.name} names only {cells.isin(listed).sum()} of the {len(cells)} cells: it has "
+                f"'{self.rows.iat[0, 0]}' where the counts have '{obs.index[0]}'. "
+                "Put the cells' names in its first column."
             )
-        used = theirs.isin(ours)
-        for where, names in ((self.name, theirs[used]), ("the counts", ours[matched])):
+        used = listed.isin(cells)
+        for where, names in ((self.name, listed[used]), ("the counts", cells[cells.isin(listed)])):
             if not names.is_unique:
                 raise DatasetError(
                     f"The cell '{names[names.duplicated()][0]}' appears twice in {where}, so {self.name} "
                     "cannot be matched. Name its cells SAMPLE_BARCODE, or give it a 'sample' column."
                 )
-        return self.rows[used].set_axis(theirs[used]).reindex(ours)
+        return self.rows[used].set_axis(listed[used]).reindex(cells)
+
+    def _best_names(self, obs: pd.DataFrame, spellings: Sequence[Spelling]) -> tuple[pd.Index, pd.Index]:
+        """The names of the cells and of the table's rows, in the form that matches most."""
+        cell_names = [obs.index.to_series().astype(str)]
+        if "barcode" in obs:
+            cell_names.append(obs["barcode"].astype(str))
+        pairs = [(spell(cells), spell(rows)) for spell in spellings for cells in cell_names for rows in self._names()]
+        return max(pairs, key=lambda pair: (pair[0].isin(pair[1]).sum(), pair[0].is_unique and pair[1].is_unique))
 
     def _name_columns(self) -> list[str]:
         return [name for position, name in enumerate(self.rows) if position == 0 or _NAME_COLUMN.fullmatch(name)]
 
+    def _sample_columns(self) -> list[str]:
+        return [name for name in self.rows if _SAMPLE_COLUMN.fullmatch(name)]
+
     def _names(self) -> Iterator[pd.Series]:
         for column in self._name_columns():
             yield self.rows[column]
-            yield from (self.rows[s] + "_" + self.rows[column] for s in self.rows if _SAMPLE_COLUMN.fullmatch(s))
+            for sample in self._sample_columns():
+                if sample != column:
+                    yield self.rows[sample] + "_" + self.rows[column]
+
+
+def _match_too_few(cells: pd.Index, listed: pd.Index) -> bool:
+    return cells.isin(listed).sum() < min(len(cells), len(listed)) / 2
 
 
 def _exactly(names: pd.Series) -> pd.Index:
@@ -86,5 +101,11 @@ def _exactly(names: pd.Series) -> pd.Index:
 
 
 def _loosely(names: pd.Series) -> pd.Index:
-    """R turns "-" into ".", and many tools drop Cell Ranger's "-1"."""
-    return pd.Index(names.str.replace(r"[-.:#]", "_", regex=True).str.replace(r"(?<=[ACGT]{8})_1$", "", regex=True))
+    """R turns "-" into ".", many tools drop Cell Ranger's "-1", and velocyto puts an "x" in its place."""
+    plain = names.str.replace(r"[-.:#]", "_", regex=True)
+    return pd.Index(plain.str.replace(r"(?<=[ACGT]{8})(?:_1|x)$", "", regex=True))
+
+
+def _by_sequence(names: pd.Series) -> pd.Index:
+    """For names of which only one side has the sample in front."""
+    return pd.Index(names.str.extract(f"({BARCODE})", expand=False).fillna(names))

@@ -70,11 +70,11 @@ def is_cohort_table(path: Path) -> bool:
         outline = delimited.outline(path)
     except DatasetError:
         return path.stat().st_size < _LARGEST_BYTES
-    if len(outline.header) < _WIDEST and "path" in map(str.lower, outline.header):
+    if len(outline.header) < _WIDEST and _SOURCE_COLUMNS.intersection(map(_field_name, outline.header)) - {"accession"}:
         return True
-    from .readers.count_table import is_count_table  # Imports anndata, which a finished sweep does not need.
+    from .readers.count_table import holds_measurements  # Imports anndata, which is slow.
 
-    return not is_count_table(outline)
+    return not holds_measurements(outline)
 
 
 def check_field_names(names: Iterable[str], where: str) -> None:

@@ -1,11 +1,14 @@
-"""Telling counts from what has been made of them. Every value is checked."""
+"""Checking that a matrix holds raw counts. Every value is checked."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from scsweep.errors import DatasetError
 
 from . import features
 
@@ -24,17 +27,19 @@ class Counts:
     """A mask over features."""
     location: str
     technical: np.ndarray
-    """A mask of the mitochondrial and ribosomal genes and the spike-ins."""
+    """A mask of the mitochondrial, ribosomal and other technical genes."""
     var: pd.DataFrame | None = None
 
     @classmethod
     def of_modality(cls, matrix: sparse.csr_matrix, var: pd.DataFrame, modality: str, location: str) -> "Counts":
         keep = features.of_modality(var, modality)
         if not keep.all():
-            matrix, var = matrix[:, keep], var[keep]
+            matrix = matrix[:, keep]
+            var = var[keep]
         names = var.index.to_numpy(dtype=str)
         if modality != "rna":
-            return cls(matrix, names, none := np.zeros(len(var), bool), location, none, var)
+            none = np.zeros(len(var), bool)
+            return cls(matrix, names, none, location, none, var)
         mitochondrial = features.mitochondrial(var)
         return cls(matrix, names, mitochondrial, location, mitochondrial | features.ribosomal_or_added(var), var)
 
@@ -50,38 +55,80 @@ class NotCounts(Exception):
     """Its text completes "the matrix ..."."""
 
 
+class NoCountMatrix(DatasetError):
+    """A file is whole, but holds no raw counts of cells. Beside files that do, it is listed and left out."""
+
+
+class _Tally:
+    """What tells counts from normalised values, gathered block by block."""
+
+    def __init__(self) -> None:
+        self.totals: list[np.ndarray] = []
+        self.entries = 0
+        self.ones = 0
+        self.whole = 0
+        self.largest = 0.0
+
+    def add(self, block: sparse.csr_matrix, *, all_whole: bool) -> None:
+        self.totals.append(row_totals(block))
+        self.entries += block.nnz
+        self.ones += int(np.count_nonzero(block.data == 1))
+        self.whole += block.nnz if all_whole else int(np.count_nonzero(block.data == np.rint(block.data)))
+        self.largest = max(self.largest, block.data.max(initial=0))
+
+    def require_counts(self) -> None:
+        totals = np.concatenate([np.empty(0), *self.totals])
+        alike = len(totals) >= 20 and totals.mean() >= 1e3 and totals.std() < 0.02 * totals.mean()
+        # Downsampled counts also have equal totals, but many of them are 1.
+        if alike and self.ones < 0.01 * self.entries:
+            raise NotCounts(f"has about {totals.mean():.0f} in every cell (normalised?)")
+        if self.whole < 0.1 * self.entries and self.largest < 25:
+            raise NotCounts("has only small fractional values (log-normalised?)")
+
+
+def row_totals(matrix: sparse.csr_matrix) -> np.ndarray:
+    """In float64."""
+    return matrix @ np.ones(matrix.shape[1])
+
+
 def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:
     """A sparse or dense matrix, in memory or on disk. It is read in blocks, so only the result is held whole."""
     if len(getattr(stored, "shape", ())) != 2:
         raise NotCounts("is not a matrix")
     if getattr(stored, "format", "csr") != "csr":
         stored = stored.tocsr()
-    (n_cells, n_features), first, step = stored.shape, 0, 1
-    data, indices = (np.empty(getattr(stored, "nnz", 0), kind) for kind in (np.float32, np.int32))
-    starts = np.zeros(n_cells + 1, np.int64)
-    totals, n_read, n_ones, n_whole, largest = np.empty(n_cells), 0, 0, 0, 0
-    while first < n_cells:
-        rows = stored[first : first + step]
-        block, cells = _checked(rows, rounding), slice(first, first + step)
-        totals[cells], largest = block @ np.ones(n_features), max(largest, block.data.max(initial=0))
-        n_read, n_ones = n_read + block.nnz, n_ones + int(np.count_nonzero(block.data == 1))
-        n_whole += int(np.count_nonzero(block.data == np.rint(block.data))) if rounding else block.nnz
+    data = np.empty(getattr(stored, "nnz", 0), np.float32)
+    indices = np.empty(len(data), np.int32)
+    starts = np.zeros(stored.shape[0] + 1, np.int64)
+    tally = _Tally()
+    for first, rows in _row_blocks(stored):
+        block = _checked(rows, rounding)
+        tally.add(block, all_whole=not rounding)
         if rounding:
             np.rint(block.data, out=block.data)
             block.eliminate_zeros()
-        starts[1:][cells] = starts[first] + block.indptr[1:].astype(np.int64)
-        for whole, part in ((data, block.data), (indices, block.indices)):
-            whole.resize(max(len(whole), starts[first] + len(part)), refcheck=False)
-            whole[starts[first] :][: len(part)] = part
+        begin = starts[first]
+        end = begin + block.nnz
+        starts[first : first + len(block.indptr)] = begin + block.indptr.astype(np.int64)
+        if end > len(data):
+            data.resize(end, refcheck=False)
+            indices.resize(end, refcheck=False)
+        data[begin:end] = block.data
+        indices[begin:end] = block.indices
+    tally.require_counts()
+    return sparse.csr_matrix((data[: starts[-1]], indices[: starts[-1]], starts), shape=stored.shape)
+
+
+def _row_blocks(stored: Any) -> Iterator[tuple[int, Any]]:
+    """Each block's first row, and its rows. Blocks grow until they hold the usual number of entries."""
+    first = 0
+    step = 1
+    while first < stored.shape[0]:
+        rows = stored[first : first + step]
+        yield first, rows
         first += step
         entries = _SPARSE_ENTRIES_PER_BLOCK if sparse.issparse(rows) else _DENSE_ENTRIES_PER_BLOCK
         step = int(np.clip(step * entries // max(rows.size, 1), 1, min(16 * step, _MOST_CELLS_PER_BLOCK)))
-    # Downsampled counts also have equal totals, but many of them are 1.
-    if n_cells >= 20 and totals.std() < 0.02 * totals.mean() and n_ones < 0.01 * n_read and totals.mean() >= 1e3:
-        raise NotCounts(f"has about {totals.mean():.0f} in every cell (normalised?)")
-    if n_whole < 0.1 * n_read and largest < 25:
-        raise NotCounts("has only small fractional values (log-normalised?)")
-    return sparse.csr_matrix((data[: starts[-1]], indices[: starts[-1]], starts), shape=(n_cells, n_features))
 
 
 def _checked(block: Any, rounding: bool) -> sparse.csr_matrix:

@@ -128,12 +128,15 @@ def only_modality(file: str, modalities: Sequence[str]) -> str:
 
 
 def by_modality(dataset: Dataset, outline: dict[str, Any]) -> tuple[list[Dataset], list[str]]:
-    """The dataset with its modality settled, or the two of a multiome; and a note on any disagreement."""
-    found, stated = outline["modalities"], dataset.modality
+    """The dataset with its modality settled, or the two of a multiome; and notes on the file."""
+    found = outline["modalities"]
+    stated = dataset.modality
+    notes = list(outline.get("notes", ()))
     if stated is None and len(found) > 1:
-        return [dataset.for_modality(modality) for modality in found], []
+        return [dataset.for_modality(modality) for modality in found], notes
     if stated in found or (stated and not outline["evident"]):
-        return [dataset], []
+        return [dataset], notes
     modality = only_modality(dataset.id, found)
-    notes = [f"it is listed as {stated.upper()}, but its features are {modality.upper()}"] if stated else []
+    if stated:
+        notes.append(f"it is listed as {stated.upper()}, but its features are {modality.upper()}")
     return [dataset.model_copy(update={"modality": modality})], notes

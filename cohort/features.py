@@ -6,15 +6,49 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-PEAK = r"^([\w.]+?)[:_-](\d{2,})[-_:.](\d{2,})$"
-_PEAK_NAME = r"(?i)^(?:peak[_-]?\d+|[\w.]+[:_-]\d{2,}[-_:]\d{2,}|chr\w+\.\d{2,}\.\d{2,})$"
+PEAK = r"^(\S+?)[:_\s-](\d+)[-_:.\s](\d{2,})$"
+"""A contig of any name, a start and an end."""
+_DOTTED_PEAK = r"(?i)^(chr\w+)\.(\d+)\.(\d{2,})$"  # As R rewrites column names.
+_NUMBERED_PEAK = r"(?i)^peak[_-]?\d+$"
+_SHORTEST_PEAK = 10
 _GENE_ID = r"(?:^|_)(?:ENS[A-Z]*G\d{6,}|FBgn\d{6,}|WBGene\d{6,}|AT[1-5]G\d{5})"
 _GENE_FAMILY = re.compile(
     r"(?i)^(RP[LS]|MRP[LS]|SLC|ZNF|ZFP|TMEM|CD|IL|CCL|CXCL|COL|RAB|ATP|LINC|FAM|EIF|NDUF[ABS]|KRT|S100A|Gm|gene_?)\d+[a-z]{0,2}\d{0,2}$"
     r"|^(MT-|HLA-)[a-z]+\d?[a-z]?$|\d(Rik)$|^C\d+(orf)\d+$"
 )
 _CELL_NAME = r"[ACGT]{8,}|(?i:cell[_.-]?\d)|^(?:GSM|[SE]RR)\d{5,}"
+BARCODE = r"[ACGT]{8,}(?:[_+-][ACGT]{6,})*"
 _FEATURE_TYPES = {"Gene Expression": "rna", "Peaks": "atac"}
+_OTHER_TYPES = (
+    "Antibody Capture",
+    "CRISPR Guide Capture",
+    "Multiplexing Capture",
+    "Antigen Capture",
+    "Protein Expression",
+)
+_NOT_GENES = {
+    "antibodies or tags": (
+        r"(?i)[_.-]TotalSeq[_.-]?[A-D]?$|^(?:ADT|HTO|CITE|anti|hashtag)[_.-]|^(?:HTO|hashtag|CMO|SampleTag)\s?\d"
+        r"|[_.-](?:ADT|HTO|PROT)$|[|.]pAbO$|\(Ab\)$|isotype|-[ACGT]{15}$"
+    ),
+    "spike-ins": r"(?i)(?:^|_)ERCC[-._]\d{5}",
+    "control probes": (
+        r"(?i)^(?:NegPrb|Negative|NegControl[a-z]*|SystemControl|FalseCode|Blank|(?:Unassigned|Deprecated)Codeword)"
+        r"[_.-]?\d|^(?:NegControlProbe|Intergenic_Region)[_-]"
+    ),
+    # STAR's, HTSeq's and CITE-seq-Count's, and a spreadsheet's.
+    "summary rows": (
+        r"(?i)^(?:N[_.-](?:unmapped|multimapping|noFeature|ambiguous)|X?__\w+|no_feature|ambiguous|too_low_aQual"
+        r"|not_aligned|alignment_not_unique|unmapped|(?:grand |sub)?total|sum)$"
+    ),
+}
+# Names that antibody panels use, and that are no gene's symbol in humans or mice.
+_PROTEIN_NAME = (
+    r"(?i)^(?:CD(?:3|8|11[abc]|16|20|25|31|45|45R[AO]|56|57|62L|64|103|117|123|127|137|161|183|185|196|197|278|279)"
+    r"|HLA[._-]?(?:DR|ABC)|PD[._-]?L?1|TIM[._-]?3|Ig[DM]|.*IgG\d?[ab]?|TCR[a-z]{1,2})(?:$|[\s_.-])"
+)
+LARGEST_PANEL = 500
+"""Antibody panels and tables of cell properties have fewer features than this."""
 _SYMBOL_COLUMNS = {
     "gene_symbols",
     "gene_symbol",
@@ -27,47 +61,123 @@ _SYMBOL_COLUMNS = {
     "genesymbol",
     "hgnc_symbol",
     "name",
+    "features",
 }
 _ID_COLUMNS = {"gene_ids", "gene_id", "ensembl_id", "ensembl_ids", "ensembl", "accession", "feature_id", "id"}
 # The 13 protein-coding genes of each mitochondrial genome, for files that have no symbols.
 _HUMAN_MT = (198888, 198763, 198804, 198712, 228253, 198899, 198938, 198840, 212907, 198886, 198786, 198695, 198727)
 _MOUSE_MT = (64341, 64345, 64351, 64354, 64356, 64357, 64358, 64360, 65947, 64363, 64367, 64368, 64370)
 MITOCHONDRIAL_IDS = {*(f"ENSG{n:011}" for n in _HUMAN_MT), *(f"ENSMUSG{n:011}" for n in _MOUSE_MT)}
+# RefSeq's names, which have no "MT-".
+_BARE_MITOCHONDRIAL = r"(?i)^(?:ND[1-6]|ND4L|COX?(?:[1-3]|I{1,3})|ATP[68]|CYTB)$"
+_SPECIES_OF_ID = {"ENSG": "human", "ENSMUSG": "mouse", "ENSRNOG": "rat"}
+_SPECIES_OF_SYMBOL = {r"(?i)\d{7}[A-Z]\d\dRik$": "mouse", r"^(?:RGD\d{7}|AABR\d{8})": "rat"}
+
+Names = Sequence[str] | pd.Index | pd.Series
 
 
-def _share(names: Sequence[str] | pd.Index, pattern: str) -> float:
-    return sum(map(bool, map(re.compile(pattern).search, map(str, names)))) / max(len(names), 1)
+def _matching(names: Names, pattern: str) -> np.ndarray:
+    search = re.compile(pattern).search
+    return np.array([search(str(name)) is not None for name in names], dtype=bool)
 
 
-def look_like_features(names: Sequence[str] | pd.Index) -> bool:
-    """Ids or peaks for the most part, or genes of several well-known families."""
-    if _share(names, _GENE_ID) > 0.5 or _share(names, _PEAK_NAME) > 0.5:
+def _share(names: Names, pattern: str) -> float:
+    return _matching(names, pattern).sum() / max(len(names), 1)
+
+
+def peak_coordinates(name: str) -> tuple[str, int, int] | None:
+    found = re.match(PEAK, name) or re.match(_DOTTED_PEAK, name)
+    if found and int(found[3]) - int(found[2]) >= _SHORTEST_PEAK:
+        return found[1], int(found[2]), int(found[3])
+    return None
+
+
+def _named_like_peaks(names: Names) -> np.ndarray:
+    placed = np.array([peak_coordinates(str(name)) is not None for name in names], dtype=bool)
+    return placed | _matching(names, _NUMBERED_PEAK)
+
+
+def share_of_gene_ids(names: Names) -> float:
+    return _share(names, _GENE_ID)
+
+
+def are_gene_ids(names: Names) -> bool:
+    return share_of_gene_ids(names) > 0.5
+
+
+def _look_like_genes(names: Names) -> bool:
+    """Ids for the most part, or genes of several well-known families."""
+    if are_gene_ids(names):
         return True
     found = [match.group(match.lastindex or 0).lower() for name in names if (match := _GENE_FAMILY.search(str(name)))]
     return len(set(found)) >= 3 or sum(family.startswith("gene") for family in found) > len(names) / 2
 
 
-def look_like_cells(names: Sequence[str]) -> bool:
+def look_like_features(names: Names) -> bool:
+    if look_like_barcodes(names):
+        return False
+    # Cells are also named like peaks, by plate, row and column, but with small numbers.
+    peaks = _named_like_peaks(names) & _matching(names, r"(?i)^(?:chr|peak)|\d{3}\D\d{4,}$")
+    return peaks.sum() > len(names) / 2 or _look_like_genes(names)
+
+
+def look_like_cells(names: Names) -> bool:
     return _share(names, _CELL_NAME) > 0.5
 
 
+def look_like_barcodes(names: Names) -> bool:
+    return _share(names, BARCODE) > 0.5
+
+
+def are_feature_types(column: pd.Series) -> bool:
+    return bool(column.isin([*_FEATURE_TYPES, *_OTHER_TYPES]).any())
+
+
 def _stated_types(var: pd.DataFrame) -> np.ndarray | None:
-    for column in ("feature_types", "feature_type"):
-        if column in var and var[column].isin([*_FEATURE_TYPES, "Antibody Capture"]).any():
-            return var[column].astype(str).map(_FEATURE_TYPES).fillna("").to_numpy()
+    for column in ("feature_types", "feature_type", "Type"):
+        if column in var and are_feature_types(var[column]):
+            return np.array([_FEATURE_TYPES.get(str(kind), "") for kind in var[column]])
     return None
 
 
+def _guessed_types(names: pd.Index) -> np.ndarray:
+    peaks = _named_like_peaks(names)
+    if peaks.mean() < 0.05:  # A few genes are named like peaks.
+        return np.full(len(names), "rna")
+    if peaks.mean() > 0.95 and not _look_like_genes(names[~peaks]):
+        return np.full(len(names), "atac")
+    return np.where(peaks, "atac", "rna")
+
+
+def _is_antibody_panel(var: pd.DataFrame) -> bool:
+    if len(var) >= LARGEST_PANEL or gene_ids(var) is not None:
+        return False
+    proteins = _matching(symbols(var), _PROTEIN_NAME).sum()
+    return proteins >= max(3, 0.1 * len(var))
+
+
+def _not_genes(var: pd.DataFrame) -> dict[str, np.ndarray]:
+    """A mask for each kind of row that is neither a gene nor a peak."""
+    names = _names(var)
+    return {kind: np.any([_matching(own, pattern) for own in names], axis=0) for kind, pattern in _NOT_GENES.items()}
+
+
 def modality_of_each(var: pd.DataFrame) -> np.ndarray:
-    """'rna', 'atac' or '' (antibodies, guides) for each feature."""
-    if (stated := _stated_types(var)) is not None:
-        return stated
-    peaks = np.asarray(var.index.astype(str).str.match(_PEAK_NAME))
-    # A few genes are named like peaks, and a few peaks lie on oddly named contigs.
-    if not 0.05 < peaks.mean() < 0.95:
-        peaks = np.full(len(var), peaks.mean() > 0.5)
-    antibodies = var.index.astype(str).str.contains(r"(?i)[_-]TotalSeq[ABC]$|^(?:ADT|HTO)[_-]")
-    return np.where(antibodies, "", np.where(peaks, "atac", "rna"))
+    """'rna', 'atac' or '' (antibodies, guides, spike-ins, control probes, summary rows) for each feature."""
+    kinds = _stated_types(var)
+    if kinds is None:
+        kinds = np.full(len(var), "") if _is_antibody_panel(var) else _guessed_types(var.index)
+    return np.where(np.any(list(_not_genes(var).values()), axis=0), "", kinds)
+
+
+def note_on_other_features(var: pd.DataFrame, kinds: np.ndarray) -> list[str]:
+    """Which features are left out. `kinds` is what `modality_of_each` gives."""
+    others = var[kinds == ""]
+    if len(others.index) == 0:
+        return []
+    examples = ", ".join(map(str, others.index[:3]))
+    found = " and ".join(kind for kind, mask in _not_genes(others).items() if mask.any())
+    return [f"left out {len(others)} {found or 'features'} that are neither genes nor peaks, such as {examples}"]
 
 
 def of_modality(var: pd.DataFrame, modality: str) -> np.ndarray:
@@ -76,37 +186,56 @@ def of_modality(var: pd.DataFrame, modality: str) -> np.ndarray:
     return kinds == modality if (kinds == modality).any() else kinds != ""
 
 
-def modalities(var: pd.DataFrame) -> list[str]:
+def are_numbers(names: Names) -> bool:
+    return _share(names, r"^\d+$") > 0.95
+
+
+def modalities(var: pd.DataFrame, kinds: np.ndarray | None = None) -> list[str]:
     """Empty where the names are bare numbers, which name neither genes nor peaks."""
-    unnamed = _share(var.index, r"^\d+$") > 0.95 and not _columns(var, _SYMBOL_COLUMNS) and _stated_types(var) is None
-    return [] if unnamed else sorted({str(kind) for kind in modality_of_each(var)} - {""})
+    if are_numbers(var.index) and not _columns(var, _SYMBOL_COLUMNS) and _stated_types(var) is None:
+        return []
+    return sorted({str(kind) for kind in (modality_of_each(var) if kinds is None else kinds)} - {""})
 
 
 def modality_is_evident(var: pd.DataFrame) -> bool:
     """Otherwise any names that are not peaks' are merely taken for genes."""
-    return _stated_types(var) is not None or any(look_like_features(list(names)) for names in _names(var))
+    return _stated_types(var) is not None or any(look_like_features(names) for names in _names(var))
+
+
+def species(var: pd.DataFrame) -> str | None:
+    """From the prefix of the gene ids, or from symbols that only one species has."""
+    if (ids := gene_ids(var)) is not None:
+        prefixes = pd.Series(ids).str.extract(r"(ENS[A-Z]*G|FBgn|WBGene|AT(?=\dG))")[0].value_counts(normalize=True)
+        return " and ".join(sorted(_SPECIES_OF_ID.get(prefix, prefix) for prefix in prefixes.index[prefixes > 0.1]))
+    names = symbols(var)
+    return next((name for pattern, name in _SPECIES_OF_SYMBOL.items() if _matching(names, pattern).sum() >= 20), None)
 
 
 def _columns(var: pd.DataFrame, known: set[str]) -> list[str]:
     return [column for column in var if re.sub(r"[\s.-]", "_", str(column).lower()) in known]
 
 
+def _as_text(names: Names) -> pd.Series:
+    """pandas 3 would keep a missing name missing."""
+    return pd.Series([str(name) for name in names], dtype=object)
+
+
 def _names(var: pd.DataFrame) -> list[pd.Series]:
-    return [var.index.to_series().astype(str), *(var[column].astype(str) for column in _columns(var, _SYMBOL_COLUMNS))]
+    return [_as_text(names) for names in (var.index, *(var[column] for column in _columns(var, _SYMBOL_COLUMNS)))]
 
 
 def gene_ids(var: pd.DataFrame) -> pd.Index | None:
     """Without Ensembl's version suffix. None unless they tell the genes apart."""
     for values in [*(var[column] for column in _columns(var, _ID_COLUMNS)), var.index]:
-        ids = pd.Index(values).astype(str).str.replace(r"^(ENS[A-Z]*G\d+)\.\d+$", r"\1", regex=True)
-        if _share(ids, _GENE_ID) > 0.5 and ids.nunique() > 0.9 * len(ids):
+        ids = pd.Index(_as_text(values)).str.replace(r"^(ENS[A-Z]*G\d+)\.\d+$", r"\1", regex=True)
+        if are_gene_ids(ids) and ids.nunique() > 0.9 * len(ids):
             return ids
     return None
 
 
 def symbols(var: pd.DataFrame) -> pd.Index:
     """The best names that the file has: symbols, or else the index."""
-    named = [names for names in _names(var) if _share(list(names), _GENE_ID + r"|^\d+$") < 0.9]
+    named = [names for names in _names(var) if _share(names, _GENE_ID + r"|^\d+$") < 0.9]
     return pd.Index((named or _names(var))[-1])
 
 
@@ -115,14 +244,22 @@ def share_with_symbols(var: pd.DataFrame) -> float:
 
 
 def mitochondrial(var: pd.DataFrame) -> np.ndarray:
-    # Cell Ranger prefixes names with the genome when there are several.
-    found = [names.str.contains(r"(?i)(?:^|_)mt[-.:]").to_numpy() for names in _names(var)]
-    ids = gene_ids(var)
-    return np.any(found if ids is None else [*found, ids.isin(MITOCHONDRIAL_IDS)], axis=0)
+    found = []
+    for names in _names(var):
+        # Cell Ranger prefixes names with the genome when there are several.
+        found.append(_matching(names, r"(?i)(?:^|_)mt[-.:_]|^(?:GRC|hg|mm)\w+-+mt-"))
+        # COX1 and COX2 alone may be the old names of PTGS1 and PTGS2.
+        if (bare := _matching(names, _BARE_MITOCHONDRIAL)).sum() >= 4:
+            found.append(bare)
+    for column in _columns(var, {"chr", "chrom", "chromosome", "seqnames"}):
+        found.append(_matching(var[column], r"(?i)^(?:chrM|chrMT|MT)(?:;|$)"))
+    if (ids := gene_ids(var)) is not None:
+        found.append(ids.isin(MITOCHONDRIAL_IDS))
+    return np.any(found, axis=0)
 
 
 def ribosomal_or_added(var: pd.DataFrame) -> np.ndarray:
     """Ribosomal genes, spike-ins, and what the file flags as technical."""
-    found = [names.str.contains(r"(?i)(?:^|_)(?:ercc[-.]|rp[ls])") for names in _names(var)]
-    found += [var[flag] for flag in ("mt", "ercc") if flag in var and var[flag].dtype == bool]
+    found = [_matching(names, r"(?i)(?:^|_)(?:ercc[-.]|rp[ls])") for names in _names(var)]
+    found += [var[flag].to_numpy() for flag in ("mt", "ercc") if flag in var and var[flag].dtype == bool]
     return np.any(found, axis=0)

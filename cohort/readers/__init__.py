@@ -1,1 +1,1 @@
-"""Finding count matrices among files, and reading each format."""
+"""Reading each format."""

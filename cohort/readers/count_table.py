@@ -1,4 +1,4 @@
-"""Count tables in text, in either orientation, read a few rows at a time."""
+"""Count tables in text with a row or a column for each cell, read a few rows at a time."""
 
 import re
 from collections.abc import Iterator
@@ -11,108 +11,182 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
+from scsweep.cohort.counts import NoCountMatrix
 from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
+from . import narrow_tables
+
 _VALUES_PER_BLOCK = 2**22
+_FEWEST_COLUMNS_OF_A_MATRIX = 20
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA|NaN|nan|")
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _DESCRIPTIVE = re.compile(
-    r"(?i)start|end|(?:gene_?)?length|entrez.*|gene_?id|chr(?:om)?|strand|batch|cluster|label|total|sum"
+    r"(?i)start|end|(?:gene_?)?length|entrez.*|gene_?id|chr(?:om)?|strand|(?:row ?|grand )?(?:total|sum)"
+    r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[_.](?:id|index|area|type)|(?:\w+[_.])?clusters?"
+    r"|(?:sample|donor|patient|batch|slide)[_.]?id|leiden|louvain|orig\.ident"
+    r"|[xyz]|[xyz][_.](?:centroid|coord\w*|global\w*|local\w*|pos\w*)|(?:center|centroid|pos|coord)[_.]?[xyz]\w*"
+    r"|(?:umap|t[_-]?sne)[_.]?[123xy]|n(?:count|feature)_\w+|n_?(?:umis?|genes?|counts|cells)(?:_by_counts)?"
+    r"|total[_.](?:counts|umis?|reads)\w*|(?:percent|pct)[_.]\w+"
 )
-_FEATURE_CORNER = re.compile(r"(?i)(?:gene|feature|peak|symbol|ensembl)(?:s|[ _.]?(?:id|name|symbol)s?)?")
-_CELL_CORNER = re.compile(r"(?i)(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode)s?)?")
-_NAMING = re.compile(
-    rf"(?i)|id|index|x|v1|row.?names?|unnamed: 0|{_FEATURE_CORNER.pattern[4:]}|{_CELL_CORNER.pattern[4:]}"
-)
-_SUMMARY_ROW = r"(?i)^(?:(?:grand |sub)?total|sum|__\w+)$"
+_FEATURE_WORD = r"(?:gene|feature|peak|symbol|ensembl)(?:s|[ _.]?(?:id|name|symbol)s?)?"
+_CELL_WORD = r"(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode|index)s?)?|fov"
+_NAMING = re.compile(rf"(?i)|id|index|x|v1|row.?names?|unnamed: 0|{_FEATURE_WORD}|{_CELL_WORD}")
+_SUMMARY_ROW = r"(?i)^(?:(?:grand |sub)?total|sum)$"
+
+
+class OpenOrientation(NoCountMatrix):
+    """Nothing in a table shows which of its sides has the cells."""
 
 
 def count_columns(outline: delimited.Outline) -> np.ndarray:
     """A mask. The first of the other columns names the rows, and the rest describe them."""
     rows = [row for row in outline.first_rows if len(row) == len(outline.header)]
-    return np.array(
-        [
-            (position > 0 or not _NAMING.fullmatch(name))
-            and not _DESCRIPTIVE.fullmatch(name)
-            and any(row[position] for row in rows)
-            and 2 * sum(_NUMBER.fullmatch(row[position]) is not None for row in rows) > len(rows)
-            for position, name in enumerate(outline.header)
-        ]
-    )
+
+    def holds_counts(position: int, name: str) -> bool:
+        if _DESCRIPTIVE.fullmatch(name) or (position == 0 and _NAMING.fullmatch(name)):
+            return False
+        values = [row[position] for row in rows]
+        numbers = sum(_NUMBER.fullmatch(value) is not None for value in values)
+        return any(values) and numbers > len(values) / 2
+
+    return np.array([holds_counts(position, name) for position, name in enumerate(outline.header)])
 
 
-def is_count_table(outline: delimited.Outline) -> bool:
-    counted = count_columns(outline)
-    return bool(counted.sum() >= 2 and counted.sum() >= (len(counted) - 1) / 2)
+def _mostly_counts(counted: np.ndarray) -> bool:
+    return bool(counted.sum() >= max(2, (len(counted) - 1) / 2))
 
 
-def read_dense(path: Path, orientation: str | None) -> tuple[AnnData, str]:
-    """The table as cells × features, and its orientation."""
+def holds_measurements(outline: delimited.Outline) -> bool:
+    """Whether it is a table of any kind that the readers know, rather than one that lists datasets."""
+    return narrow_tables.kind_of(outline) is not None or _mostly_counts(count_columns(outline))
+
+
+def read_dense(
+    path: Path, orientation: str | None, known_features: frozenset[str] = frozenset()
+) -> tuple[AnnData, str]:
+    """The table as cells × features, and its orientation. `known_features` are those of the other samples."""
     outline = delimited.outline(path)
-    if not is_count_table(outline):
-        raise DatasetError(f"{path.name} is not a count table: most of its columns hold text.")
-    header, counted = np.array(outline.header, object), count_columns(outline)
+    counted = count_columns(outline)
+    if not _mostly_counts(counted):
+        raise NoCountMatrix(f"{path.name} is not a count table: most of its columns hold text, or describe its rows.")
+    header = np.array(outline.header, object)
     across = list(header[counted])
+    fault = DatasetError if _is_plainly_a_matrix(outline, counted) else NoCountMatrix
     if len(set(across)) < len(across) and all(name.isdigit() for name in across):
-        raise DatasetError(f"{path.name} has no header. Add a first row with the names of its cells or genes.")
+        raise fault(f"{path.name} has no header. Add a first row with the names of its cells or genes.")
     if counted.all():
-        raise DatasetError(f"{path.name} has no column that names its rows. Add one, as the first.")
-    blocks, described = zip(*_blocks(path, outline, counted), strict=True)
-    notes = pd.DataFrame(np.vstack(described), columns=header[~counted]).map(str.strip)
-    notes = notes.loc[:, ~notes.columns.duplicated() | (notes.columns == "")]
-    # R and pandas can write row numbers before the names.
-    numbered = (
-        notes.iloc[:, 0].str.isdigit().all() and notes.shape[1] > 1 and not _DESCRIPTIVE.fullmatch(notes.columns[1])
-    )
-    position = int(numbered and notes.iloc[:, 1].ne("").any())
-    down, corner = notes.iloc[:, position], notes.columns[position]
-    if down.eq("").all():
-        raise DatasetError(f"{path.name} has no names for its rows. Put them in the first column.")
-    kept = ~down.str.match(_SUMMARY_ROW).to_numpy()
-    rows = notes.iloc[kept, position + 1 :].drop(columns="", errors="ignore").set_axis(down[kept].rename(None))
-    matrix, columns = sparse.vstack(blocks, "csr")[kept], pd.DataFrame(index=across)
-    orientation = orientation or _orientation(path, list(down), across, corner)
+        raise fault(f"{path.name} has no column that names its rows. Add one, as the first.")
+
+    blocks, texts = zip(*_blocks(path, outline, counted, fault), strict=True)
+    described = pd.DataFrame(np.vstack(texts), columns=header[~counted], dtype=object).map(str.strip)
+    rows, corner = _named_rows(described)
+    if (rows.index == "").all():
+        raise fault(f"{path.name} has no names for its rows. Put them in the first column.")
+    kept = ~np.asarray(rows.index.str.match(_SUMMARY_ROW))
+    if corner == "fov":  # CosMx gives the transcripts outside any cell to each field's cell 0.
+        kept &= ~np.asarray(rows.index.str.endswith("_0"))
+    matrix = sparse.vstack(blocks, "csr")[kept]
+    columns = pd.DataFrame(index=across)
+
+    orientation = orientation or _orientation(path, list(rows.index), across, corner, known_features)
     if orientation == "cells-in-rows":
-        return AnnData(matrix, rows, columns), orientation
-    return AnnData(matrix.T.tocsr(), columns, rows), orientation
+        data = AnnData(matrix, rows[kept], columns)
+    else:
+        data = AnnData(matrix.T.tocsr(), columns, rows[kept])
+    if features.look_like_barcodes(data.var_names):
+        raise NoCountMatrix(
+            f"{path.name} would have barcodes for genes, such as '{data.var_names[0]}'. Check --orientation."
+        )
+    return data, orientation
+
+
+def _is_plainly_a_matrix(outline: delimited.Outline, counted: np.ndarray) -> bool:
+    """A fault in such a table stops its dataset. Another table, such as one of statistics, is merely left out."""
+    across = list(np.array(outline.header, object)[counted])
+    values = [value for row in outline.first_rows for value, wanted in zip(row, counted, strict=False) if wanted]
+    decimals = sum(re.search(r"[.,]0*[1-9]|^-", value) is not None for value in values)
+    is_wide = len(across) >= _FEWEST_COLUMNS_OF_A_MATRIX or features.look_like_cells(across)
+    return is_wide and decimals <= len(values) / 100
+
+
+def _named_rows(described: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The columns that describe the rows, indexed by the rows' names; and the title of those names."""
+    described = described.loc[:, ~described.columns.duplicated() | (described.columns == "")]
+    by_title = {str(title).lower(): described.iloc[:, position] for position, title in enumerate(described.columns)}
+    titles = list(by_title)
+    details = described.drop(columns="", errors="ignore")
+    if "fov" in by_title and "cell_id" in by_title:  # CosMx numbers the cells within each field of view.
+        return details.set_axis((by_title["fov"] + "_" + by_title["cell_id"]).to_numpy()), "fov"
+    if titles[0] in ("chr", "chrom") and "start" in by_title and "end" in by_title:
+        return details.set_axis(
+            (by_title[titles[0]] + ":" + by_title["start"] + "-" + by_title["end"]).to_numpy()
+        ), "peak"
+    position = 1 if _starts_with_row_numbers(described) else 0
+    rest = described.iloc[:, position + 1 :].drop(columns="", errors="ignore")
+    return rest.set_axis(described.iloc[:, position].to_numpy()), described.columns[position]
+
+
+def _starts_with_row_numbers(described: pd.DataFrame) -> bool:
+    """R and pandas can write them before the names."""
+    if described.shape[1] < 2 or re.fullmatch(f"(?i){_CELL_WORD}", described.columns[0]):
+        return False
+    names_follow = _NAMING.fullmatch(described.columns[1]) or not _DESCRIPTIVE.fullmatch(described.columns[1])
+    return bool(
+        names_follow
+        and described.iloc[:, 0].str.isdigit().all()
+        and described.iloc[:, 1].nunique() > len(described) / 2
+    )
 
 
 def _blocks(
-    path: Path, outline: delimited.Outline, counted: np.ndarray
+    path: Path, outline: delimited.Outline, counted: np.ndarray, fault: type[DatasetError]
 ) -> Iterator[tuple[sparse.csr_matrix, np.ndarray]]:
+    """The counts and the other columns of a few rows at a time."""
     runs = [(numeric, len(list(run))) for numeric, run in groupby(counted)]
     layout = np.dtype([(str(i), np.float32 if numeric else object, (size,)) for i, (numeric, size) in enumerate(runs)])
-    separator, body = None if outline.separator == " " else outline.separator, outline.body(path)
+    separator = None if outline.separator == " " else outline.separator
+    body = outline.body(path)
     while block := list(islice(body, max(1, _VALUES_PER_BLOCK // len(counted)))):
         try:
             read = np.loadtxt([line for _, line in block], layout, None, separator, quotechar='"', ndmin=1)
         except ValueError:
-            raise DatasetError(_first_fault(path, outline, counted, block)) from None
-        values, described = ([read[str(i)] for i, run in enumerate(runs) if run[0] == kind] for kind in (True, False))
-        yield sparse.csr_matrix(np.hstack(values)), np.hstack(described)
+            raise fault(_first_fault(path, outline, counted, block)) from None
+        counts = [read[str(i)] for i, (numeric, _) in enumerate(runs) if numeric]
+        texts = [read[str(i)] for i, (numeric, _) in enumerate(runs) if not numeric]
+        yield sparse.csr_matrix(np.hstack(counts)), np.hstack(texts)
 
 
-def _first_fault(path: Path, outline: delimited.Outline, counted: np.ndarray, block: list[tuple[int, str]]) -> str:
+def _first_fault(path: Path, outline: delimited.Outline, counted: np.ndarray, block: list[delimited.Line]) -> str:
     for number, line in block:
         row = delimited.fields(line, outline.separator)
         if len(row) != len(counted):
             return f"{path.name}, line {number} has {len(row)} values under {len(counted)} columns. Is it cut short?"
         for name, value, numeric in zip(outline.header, row, counted, strict=True):
-            if numeric and not re.fullmatch(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", value):
+            if numeric and not _PLAIN_NUMBER.fullmatch(value):
                 return (
                     f"{path.name}, line {number}, column '{name}': {value!r} is not a count. Write plain whole numbers."
                 )
     return f"{path.name} cannot be read from line {block[0][0]} on. Check its quotes and numbers."
 
 
-def _orientation(path: Path, down: list[str], across: list[str], corner: str) -> str:
-    genes_in_rows = features.look_like_features(down) + features.look_like_cells(across)
-    cells_in_rows = features.look_like_features(across) + features.look_like_cells(down)
-    if genes_in_rows == cells_in_rows:
-        genes_in_rows, cells_in_rows = bool(_FEATURE_CORNER.fullmatch(corner)), bool(_CELL_CORNER.fullmatch(corner))
-    if genes_in_rows == cells_in_rows:
-        raise DatasetError(
-            f"{path.name}: the names do not show whether the rows ('{down[0]}', ...) or the columns "
-            f"('{across[0]}', ...) are the cells. Pass --orientation genes-in-rows or cells-in-rows."
-        )
-    return "genes-in-rows" if genes_in_rows > cells_in_rows else "cells-in-rows"
+def _orientation(path: Path, down: list[str], across: list[str], corner: str, known_features: frozenset[str]) -> str:
+    def are_known(names: list[str]) -> bool:
+        return len(known_features.intersection(names)) > len(names) / 2
+
+    # The evidence for genes in rows and for cells in rows, the strongest first.
+    evidence = [
+        (
+            features.look_like_features(down) + features.look_like_cells(across),
+            features.look_like_features(across) + features.look_like_cells(down),
+        ),
+        (are_known(down), are_known(across)),
+        (bool(re.fullmatch(f"(?i){_FEATURE_WORD}", corner)), bool(re.fullmatch(f"(?i){_CELL_WORD}", corner))),
+    ]
+    for genes_in_rows, cells_in_rows in evidence:
+        if genes_in_rows != cells_in_rows:
+            return "genes-in-rows" if genes_in_rows > cells_in_rows else "cells-in-rows"
+    raise OpenOrientation(
+        f"{path.name}: the names do not show whether the rows ('{down[0]}', ...) or the columns "
+        f"('{across[0]}', ...) are the cells. Pass --orientation genes-in-rows or cells-in-rows."
+    )

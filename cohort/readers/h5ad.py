@@ -1,5 +1,6 @@
 """Reading counts, cell columns and stored embeddings from AnnData's layout: in h5ad, in a group, or in memory."""
 
+import logging
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,14 +15,17 @@ import pandas as pd
 import zarr
 from anndata import AnnData
 from anndata.io import read_elem
+from anndata.utils import make_index_unique
 from scipy import sparse
 
 from scsweep.cohort import features
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.counts import Counts, NotCounts, as_counts
+from scsweep.cohort.counts import Counts, NoCountMatrix, NotCounts, as_counts
+from scsweep.cohort.levels import unify_spellings
 from scsweep.errors import DatasetError
 
 _USUAL_ENTRIES_PER_CELL = 3000
+R_MISSING_INTEGER = -(2**31)
 _PARTIAL_COUNTS = r"(?i)spliced|ambiguous|nascent|mature|binar|mask|bin+ed"
 
 
@@ -65,9 +69,24 @@ def hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 @contextmanager
+def naming_failures(name: str) -> Iterator[None]:
+    """Whatever a library raises on a strange file becomes that dataset's problem alone."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # anndata warns of repeated names, and of every element of an old layout.
+            yield
+    except DatasetError:
+        raise
+    except Exception as error:
+        logging.getLogger(__name__).debug("Reading %s failed", name, exc_info=True)
+        raise DatasetError(
+            f"{name} cannot be read ({type(error).__name__}: {error}). If it is not damaged, save it again as h5ad."
+        ) from None
+
+
+@contextmanager
 def _opened(source: H5adSource) -> Iterator[Any]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # anndata warns about every element of an old layout.
+    with naming_failures(source.name):
         if isinstance(source, Parts):
             yield source.parts
             return
@@ -85,8 +104,11 @@ class _StoredRows:
     """A CSR matrix on disk. anndata's own class takes milliseconds to begin each slice."""
 
     def __init__(self, group: Any) -> None:
-        self._data, self._indices, self._starts = group["data"], group["indices"], group["indptr"][:]
-        self.shape, self.nnz = tuple(map(int, group.attrs["shape"])), self._data.shape[0]
+        self._data = group["data"]
+        self._indices = group["indices"]
+        self._starts = group["indptr"][:].astype(np.int64)  # R writes doubles.
+        self.shape = tuple(map(int, group.attrs["shape"]))
+        self.nnz = self._data.shape[0]
         if len(self._starts) != self.shape[0] + 1 or (np.diff(self._starts) < 0).any() or self._starts[-1] > self.nnz:
             raise NotCounts("is damaged: its rows do not match its entries")
 
@@ -105,27 +127,101 @@ def _unread(node: Any) -> Any:
 
 
 def _frame(file: Any, name: str) -> pd.DataFrame:
-    stored = _read(file[name])
-    if isinstance(stored, pd.DataFrame):
-        return stored
-    frame = pd.DataFrame(stored)  # Before anndata 0.7: a record array, index first.
-    return frame.set_index(frame.columns[0])
+    node = file[name]
+    if isinstance(node, pd.DataFrame):
+        return node
+    if isinstance(node, h5py.Dataset | zarr.Array):  # Before anndata 0.7: a record array, index first.
+        frame = pd.DataFrame(_read(node))
+        return frame.set_index(frame.columns[0])
+    names = [str(column) for column in np.atleast_1d(node.attrs.get("column-order", []))]
+    index_name = np.atleast_1d(node.attrs["_index"])[0]
+    index = pd.Index(_column(node, index_name), name=None if index_name == "_index" else str(index_name))
+    return pd.DataFrame({column: _column(node, column) for column in names}, index=index)
+
+
+def _column(frame: Any, name: str) -> Any:
+    """Column by column, since anndata refuses the missing values that R's writers leave in categories."""
+    node = frame[name]
+    if node.attrs.get("encoding-type") == "categorical":
+        return categorical(_read(node["codes"]), _read(node["categories"]))
+    if (place := node.attrs.get("categories")) is not None:  # anndata 0.7.
+        return categorical(node[:], _read(frame[place]))
+    if isinstance(node, h5py.Dataset) and "NA" in (levels := h5py.check_enum_dtype(node.dtype) or {}):  # R's logicals.
+        return pd.arrays.BooleanArray(node[:] == levels.get("TRUE"), node[:] == levels["NA"])
+    values = _read(node)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "if" and (missing := values == R_MISSING_INTEGER).any():
+        return (
+            pd.arrays.IntegerArray(values, missing) if values.dtype.kind == "i" else np.where(missing, np.nan, values)
+        )
+    return values
+
+
+def categorical(codes: np.ndarray, categories: Any) -> pd.Categorical:
+    """Any negative code is a missing value. Categories may repeat or be missing themselves."""
+    renumbered, distinct = pd.factorize(pd.Index(categories))
+    known = np.where(codes >= 0, codes, -1).astype(np.int64)
+    return pd.Categorical.from_codes(np.append(renumbered, -1)[known], distinct)
+
+
+def _features(file: Any, name: str = "var") -> pd.DataFrame:
+    """SeuratDisk numbers the features, and keeps their names in a column or only in `var`."""
+    var = _frame(file, name)
+    if not features.are_numbers(var.index):
+        return var
+    for column in ("_index", "features"):
+        if column in var:
+            return var.drop(columns=column).set_axis(pd.Index(var[column].astype(str)).rename(None))
+    if name != "var" and var.columns.empty and len(named := _features(file)) == len(var):
+        return named
+    return var
 
 
 def read_outline(source: H5adSource) -> dict[str, Any]:
-    """What planning needs, without the matrix: cell columns, obsm, sizes, and what the features are."""
+    """What planning needs, without the matrix: cell columns, obsm, sizes, what the features are, and notes."""
     with _opened(source) as file:
-        obs, var, embeddings = _frame(file, "obs"), _frame(file, "var"), _obsm_names(file)
+        obs = _frame(file, "obs")
+        var = _features(file)
+        embeddings = _obsm_names(file)
         stored = [file[f"{place}/data"].size for place in _usual_places(file) if f"{place}/data" in file]
     if len(obs) == 0 or len(var) == 0:
         raise DatasetError(f"{source.name} has {len(obs)} cells and {len(var)} features. Save the whole matrix.")
+    kinds = features.modality_of_each(var)
+    if (kinds == "").all():
+        raise DatasetError(f"{source.name} holds neither genes nor peaks, only antibodies or other features.")
     return {
         "columns": [str(column) for column in obs.columns],
-        "modalities": features.modalities(var),
+        "modalities": features.modalities(var, kinds),
         "evident": features.modality_is_evident(var),
         "obsm": embeddings,
         "size": [len(obs), len(var), int(max(stored, default=len(obs) * min(len(var), _USUAL_ENTRIES_PER_CELL)))],
+        "notes": [*note_on_repeats(obs.index), *features.note_on_other_features(var, kinds), *_gene_notes(var, kinds)],
     }
+
+
+def note_on_repeats(cells: pd.Index) -> list[str]:
+    if repeats := int(cells.duplicated().sum()):
+        return [f"{repeats} cells repeat a name, and were numbered as by anndata's obs_names_make_unique()"]
+    return []
+
+
+def _gene_notes(var: pd.DataFrame, kinds: np.ndarray) -> list[str]:
+    genes = var[kinds == "rna"]
+    if len(genes.index) == 0:
+        return []
+    notes = []
+    if " and " in (species := features.species(genes) or ""):
+        notes.append(f"its genes are of {species}, side by side")
+    # Panels leave out both kinds on purpose.
+    if features.ribosomal_or_added(genes).any() and not features.mitochondrial(genes).any():
+        notes.append("no mitochondrial gene was recognised, so max_mito drops no cell")
+    return notes
+
+
+def made_unique(names: pd.Index) -> pd.Index:
+    """The second of a name becomes NAME-1, as in anndata."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of a suffix that is already taken.
+        return make_index_unique(pd.Index([str(name) for name in names], dtype=object))
 
 
 def read_obs(source: H5adSource) -> pd.DataFrame:
@@ -134,13 +230,18 @@ def read_obs(source: H5adSource) -> pd.DataFrame:
 
 
 def read_cells(source: H5adSource, table: CellTable | None = None, **columns: str | None) -> pd.DataFrame:
-    """Cell names, and the named columns as text with blanks as missing; None gives all missing."""
+    """Unique cell names, and the named columns as text; None gives all missing. ``attrs["notes"]`` has any notes."""
     obs = read_obs(source)
     added = pd.DataFrame() if table is None else table.for_cells(obs)
-    cells = pd.DataFrame({"cell": obs.index.astype(str)})
+    cells = pd.DataFrame({"cell": made_unique(obs.index)})
+    notes = []
     for name, column in columns.items():
-        values = (added if column in added else obs)[column].to_numpy(dtype=object) if column else [None] * len(obs)
-        cells[name] = pd.Series(values, dtype="string").replace("", pd.NA)
+        frame = added if column in added else obs
+        values, said = unify_spellings(frame[column] if column else [None] * len(obs))
+        cells[name] = pd.Series(values, dtype="string")
+        notes += [f"in '{column}', {note}" for note in said]
+    if notes:
+        cells.attrs["notes"] = notes
     return cells
 
 
@@ -152,7 +253,8 @@ def _obsm_names(file: Any) -> list[str]:
 def read_embeddings(source: H5adSource, names: Sequence[str] | None) -> dict[str, Any]:
     """The named entries of `obsm`, or all of them, with a row for each cell in the file's order."""
     with _opened(source) as file:
-        known, cells = _obsm_names(file), _frame(file, "obs").index
+        known = _obsm_names(file)
+        cells = _frame(file, "obs").index
         embeddings = {}
         for name in known if names is None else names:
             if name not in known:
@@ -180,32 +282,42 @@ def find_counts(
 ) -> tuple[sparse.csr_matrix, pd.DataFrame, str]:
     """The named layer, or the first of layers['counts'], X and raw.X to hold counts, or the one other that does."""
     with _opened(source) as file:
-        layers, faults = list(file.get("layers", ())), []
-        if layer is not None and layer not in layers:
-            raise DatasetError(f"{source.name} has no layer '{layer}'. Choose from: {', '.join(layers) or 'none'}.")
-
-        def holding_counts(places: list[str]) -> Iterator[tuple[str, sparse.csr_matrix]]:
-            for place in places:
-                try:
-                    yield place, as_counts(_unread(file[place]), rounding=rounding)
-                except NotCounts as fault:
-                    faults.append(f"{place.replace('raw/', 'raw.')} {fault}")
-
-        usual = _usual_places(file) if layer is None else [f"layers/{layer}"]
-        found = next(holding_counts(usual), None)
-        if found is None and layer is None:
-            others = [f"layers/{name}" for name in layers if not re.search(_PARTIAL_COUNTS, name)]
-            candidates = holding_counts([place for place in others if place not in usual])
-            if (found := next(candidates, None)) and (second := next(candidates, None)):
-                raise DatasetError(f"{source.name} has counts in {found[0]} and {second[0]}. Choose one with --layer.")
-        if found is None:
-            choice = f" Its layers are {', '.join(layers)}; --layer picks one." if layers else ""
-            raise DatasetError(
-                f"{source.name} holds no raw counts: {'; '.join(faults) or 'it has no matrix'}. Supply the counts "
-                f"themselves, or --round-counts for a quantifier's fractional estimates.{choice}"
-            )
-        place, matrix = found
-        var = _frame(file, place[:-1] + "var" if place.startswith("raw") else "var")
+        place, matrix = _CountSearch(source.name, file, rounding=rounding).find(layer)
+        var = _features(file, place.removesuffix("X") + "var" if place.startswith("raw") else "var")
         if matrix.shape != (len(_frame(file, "obs")), len(var)):
             raise DatasetError(f"{source.name}: {place} does not match its cells and features. Save it again.")
         return matrix, var, place.replace("raw/", "raw.")
+
+
+class _CountSearch:
+    def __init__(self, name: str, file: Any, *, rounding: bool) -> None:
+        self._name = name
+        self._file = file
+        self._rounding = rounding
+        self._faults: list[str] = []
+
+    def find(self, layer: str | None) -> tuple[str, sparse.csr_matrix]:
+        layers = list(self._file.get("layers", ()))
+        if layer is not None and layer not in layers:
+            raise DatasetError(f"{self._name} has no layer '{layer}'. Choose from: {', '.join(layers) or 'none'}.")
+        usual = _usual_places(self._file) if layer is None else [f"layers/{layer}"]
+        found = next(self._holding_counts(usual), None)
+        if found is None and layer is None:
+            others = [f"layers/{name}" for name in layers if not re.search(_PARTIAL_COUNTS, name)]
+            candidates = self._holding_counts([place for place in others if place not in usual])
+            if (found := next(candidates, None)) and (second := next(candidates, None)):
+                raise DatasetError(f"{self._name} has counts in {found[0]} and {second[0]}. Choose one with --layer.")
+        if found is None:
+            choice = f" Its layers are {', '.join(layers)}; --layer picks one." if layers else ""
+            raise NoCountMatrix(
+                f"{self._name} holds no raw counts: {'; '.join(self._faults) or 'it has no matrix'}. Supply the counts "
+                f"themselves, or --round-counts for a quantifier's fractional estimates.{choice}"
+            )
+        return found
+
+    def _holding_counts(self, places: list[str]) -> Iterator[tuple[str, sparse.csr_matrix]]:
+        for place in places:
+            try:
+                yield place, as_counts(_unread(self._file[place]), rounding=self._rounding)
+            except NotCounts as fault:
+                self._faults.append(f"{place.replace('raw/', 'raw.')} {fault}")

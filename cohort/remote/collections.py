@@ -9,6 +9,8 @@ from typing import Any
 from scsweep.cohort.dataset import Dataset, dataset_from
 from scsweep.errors import DatasetError, UsageError
 
+from .listing import FIRST_10X
+
 MANIFEST_URL = (
     "https://raw.githubusercontent.com/PeterPonyu/scCCVGBen/"
     "e419e600f31a13327d32805e7b91d087acfc120a/data/benchmark_manifest.csv"
@@ -22,6 +24,20 @@ _CASE_STUDIES = {
     "GSE278673": "haematopoietic stem cells after radiation",
     "GSE145926": "COVID-19 bronchoalveolar lavage",
 }
+# Where a row of the paper is part of its series: the files of that part, as its key or its count of cells shows.
+_PAPER_FILES = {
+    "GSE84133": "*human*",
+    "GSE117988": "*PBMC*",
+    "GSE123813": "*bcc_scRNA*",
+    "GSE141259": "*WholeLung*",
+    "GSE143423": "*lbm*",
+    "GSE144024": "*hESC_Day0*",
+    "GSE164378": "*RNA_3P*",
+    "GSE225857": "*.mtx*",
+    "GSE247719": "*Muscle*",
+}
+_PAPER_REMARKS = {"GSE225857": "The paper's 22,260 cells are this series' Visium spots, so those are read."}
+_SERIES_WITH_THE_FILES = {"GSE95753": "GSE104323"}
 _RESERVED = "reserved for a case study"
 _TABULA = (
     "s3://cz-benchmarks-data/datasets/v1/cell_atlases/Homo_sapiens/Tabula_Sapiens_v2/"
@@ -43,30 +59,36 @@ def _paper() -> list[Row]:
         raise UsageError(f"The paper's manifest is unavailable: {error}") from None
     with manifest.open(encoding="utf-8", newline="") as file:
         rows = [_paper_row(record) for record in csv.DictReader(file)]
-    first: dict[tuple[str, str], str] = {}
     for number, row in enumerate((row for row in rows if row.get("restricted")), 1):
         row["id"] = f"restricted_{number}"
+    whole_series = {row["path"]: row["id"] for row in rows if row.get("path") and not row["files"]}
     for row in rows:
-        if row.get("path") and (earlier := first.setdefault((row["path"], row["files"]), row["id"])) != row["id"]:
-            row["exclude"] = f"the same files as {earlier}"
+        if row.get("files") == FIRST_10X and row["path"] in whole_series:
+            row["remark"] = f"One of the samples of {whole_series[row['path']]}."
     return rows
 
 
+def _paper_files(record: dict[str, str]) -> str:
+    key = record["filename_key"]
+    if record["modality"] == "scatac":  # These keys are file names.
+        return f"{key}*"
+    return _PAPER_FILES.get(record["GSE"], FIRST_10X if key.endswith("_new") else "")
+
+
 def _paper_row(record: dict[str, str]) -> Row:
-    key, accession = record["filename_key"], record["GSE"]
+    accession = record["GSE"]
     row: Row = {"modality": record["modality"], "species": record["species_corrected"]}
     if "private" in record["geo_title"].lower():
         return row | {"restricted": True, "study": "restricted"}
     series = re.search(r"GSE\d+|PRJ\w+", f"{accession} {record['local_h5ad_path']}")
-    # ATAC keys are file names. RNA keys name no file, apart from one organ of an atlas.
-    files = f"{key}*" if record["modality"] == "scatac" else "*Muscle*" if "PanSci" in key else ""
     return row | {
-        "id": key,
-        "path": accession,
+        "id": record["filename_key"],
+        "path": _SERIES_WITH_THE_FILES.get(accession, accession),
         "accession": accession,
-        "files": files,
+        "files": _paper_files(record),
         "study": series and series[0],
         "exclude": _RESERVED if accession in _CASE_STUDIES else "",
+        "remark": _PAPER_REMARKS.get(accession, ""),
         "tissue": record["tissue"],
         "title": record["geo_title"],
         "submitted": record["geo_submission_date"],

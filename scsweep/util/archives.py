@@ -21,38 +21,55 @@ MAX_RATIO = 500
 ALWAYS_ALLOWED_BYTES = 2**28
 ARCHIVE = re.compile(r"(?i)\.(?:tar|tgz|zip|tar\.(?:gz|bz2|xz))$")
 GZIPPED_HDF5 = re.compile(r"(?i)\.(?:h5|hdf5|h5ad|h5mu|loom)\.gz$")
-_NEVER_READ = re.compile(
-    r"(?i)\.(?:bam|bai|bw|bigwig|fastq|fq|cloupe|tbi|rds|tiff?)(?:\.gz)?$|fragments|(?:^|/)(?:\._|__MACOSX/)"
-)
+_MACOS_METADATA = re.compile(r"(?:^|/)(?:\._|__MACOSX/)")
 _Member = tuple[str, int, Callable[[], Any]]
 
 
-class Unpacker:
-    """The limits hold for one archive and all that is nested in it."""
+def most_bytes_from(packed: Path, folder: Path) -> int:
+    """How much a compressed file may unpack to, in `folder`."""
+    allowed = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * packed.stat().st_size)
+    return min(allowed, shutil.disk_usage(folder).free)
 
-    def __init__(self, outermost: Path, folder: Path) -> None:
-        self._name, self._members = outermost.name, 0
-        allowed = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * outermost.stat().st_size)
-        self._limit = self._left = min(allowed, shutil.disk_usage(folder).free)
+
+class Unpacker:
+    """The limits hold for one archive and all that is nested in it. Members that are not `wanted` stay packed."""
+
+    def __init__(self, outermost: Path, folder: Path, wanted: Callable[[str], bool] = lambda name: True) -> None:
+        self.left_packed: list[Path] = []
+        """Where each unwanted member would have gone."""
+        self._name = outermost.name
+        self._wanted = wanted
+        self._limit = most_bytes_from(outermost, folder)
+        self._bytes = 0
+        self._members = 0
 
     def unpack(self, path: Path, target: Path, depth: int = 1) -> None:
         """Into the folder `target`. A nested archive becomes a folder of its name."""
         if depth > MAX_DEPTH:
             raise DatasetError(f"{self._name} nests archives more than {MAX_DEPTH} deep. Unpack it yourself.")
-        nested = []
         try:
-            for name, size, opener in _members(path):
-                self._spend(size, members=1)
-                if not _NEVER_READ.search(name):
-                    self._copy(opener(), file := target / self._safe(name), size)
-                    nested += [file] if ARCHIVE.search(name) or GZIPPED_HDF5.search(name) else []
+            written = self._write_members(path, target)
         except (tarfile.TarError, zipfile.BadZipFile, EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
             raise DatasetError(f"{path.name} is truncated or damaged ({error}). Copy or download it again.") from None
         except (RuntimeError, NotImplementedError, OSError) as error:
             raise DatasetError(f"{path.name} cannot be unpacked ({error}). Unpack it yourself.") from None
-        for file in dict.fromkeys(nested):
-            self.unpack(file, unpacked_at(file), depth + 1)
-            file.unlink()
+        for file in dict.fromkeys(written):
+            if ARCHIVE.search(file.name) or GZIPPED_HDF5.search(file.name):
+                self.unpack(file, _unpacked_at(file), depth + 1)
+                file.unlink()
+
+    def _write_members(self, path: Path, target: Path) -> list[Path]:
+        written = []
+        for name, size, opener in _members(path):
+            self._count_member()
+            self._count_bytes(size)
+            file = target / self._safe(name)
+            if self._wanted(name) and not _MACOS_METADATA.search(name):
+                self._copy(opener(), file, size)
+                written.append(file)
+            else:
+                self.left_packed.append(file)
+        return written
 
     def _safe(self, name: str) -> PurePosixPath:
         path = PurePosixPath(name.replace("\\", "/"))
@@ -62,26 +79,30 @@ class Unpacker:
             )
         return path
 
-    def _spend(self, size: int, members: int = 0) -> None:
-        self._left, self._members = self._left - size, self._members + members
-        if self._left < 0:
+    def _count_member(self) -> None:
+        self._members += 1
+        if self._members > MAX_MEMBERS:
+            raise DatasetError(f"{self._name} holds over {MAX_MEMBERS:,} files. Unpack what you need yourself.")
+
+    def _count_bytes(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > self._limit:
             raise DatasetError(
                 f"{self._name} unpacks to over {self._limit / 2**20:,.0f} MB, which is over {MAX_RATIO} times its size "
                 "or more than the disk has free. Unpack what you need yourself."
             )
-        if self._members > MAX_MEMBERS:
-            raise DatasetError(f"{self._name} holds over {MAX_MEMBERS:,} files. Unpack what you need yourself.")
 
     def _copy(self, stream: AbstractContextManager[IO[bytes]], file: Path, announced: int) -> None:
+        """The announced size has been counted already. A gzip file announces none."""
         file.parent.mkdir(parents=True, exist_ok=True)
         with stream as source, file.open("wb") as sink:
             while chunk := source.read(2**20):
-                self._spend(max(0, len(chunk) - announced))
+                self._count_bytes(max(0, len(chunk) - announced))
                 announced = max(0, announced - len(chunk))
                 sink.write(chunk)
 
 
-def unpacked_at(path: Path) -> Path:
+def _unpacked_at(path: Path) -> Path:
     return path.with_name(ARCHIVE.sub("", path.name)) if ARCHIVE.search(path.name) else path.parent
 
 

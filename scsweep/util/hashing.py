@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .atomic import replacing
-from .cache import cache_folder
+from .cache import cache_folder, make_in_cache
 
 _WORTH_REMEMBERING_BYTES = 2**22
 
@@ -41,7 +41,7 @@ def cached_file_sha256(path: Path) -> str:
         return file_sha256(path)
     memo = cache_folder() / "checksums" / digest(str(path.resolve()), file_stamp(path))
     if not memo.exists():
-        memo.parent.mkdir(parents=True, exist_ok=True)
+        make_in_cache(memo.parent)
         with replacing(memo) as partial:
             partial.write_text(file_sha256(path))
     return memo.read_text()

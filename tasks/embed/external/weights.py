@@ -11,8 +11,8 @@ from filelock import FileLock
 from scsweep.errors import DatasetError, ProgramError, UsageError
 from scsweep.methods.program import Published
 from scsweep.util.archives import Unpacker
-from scsweep.util.cache import cache_folder
-from scsweep.util.download import OnProgress, download
+from scsweep.util.cache import cache_folder, make_in_cache
+from scsweep.util.download import OnProgress, WebPage, download
 from scsweep.util.hashing import cached_file_sha256, json_sha256
 
 
@@ -55,16 +55,19 @@ def missing(folder: Path, published: Published) -> list[str]:
 def fetch(published: Published, on_progress: OnProgress) -> Path:
     """The folder appears whole or not at all."""
     folder = cached_at(published)
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    make_in_cache(folder.parent)
     with FileLock(folder.with_suffix(".lock")):
         if not missing(folder, published):
             return folder
-        files = {name: download(url, None, on_progress) for name, url in published.urls.items()}
+        try:
+            files = {name: download(url, None, on_progress) for name, url in published.urls.items()}
+        except WebPage:
+            raise DatasetError(f"The publisher sent a web page for a file. Get it from {published.page}.") from None
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             whole = Path(scratch) / "whole"
             try:
                 for name, file in files.items():
-                    _place(file, whole / name, published, unpack=name.endswith("/"))
+                    _place(file, whole / name, unpack=name.endswith("/"))
             finally:
                 for file in files.values():
                     shutil.rmtree(file.parent)
@@ -74,10 +77,7 @@ def fetch(published: Published, on_progress: OnProgress) -> Path:
             return whole.replace(folder)
 
 
-def _place(file: Path, target: Path, published: Published, *, unpack: bool) -> None:
-    with file.open("rb") as content:
-        if content.read(100).lstrip().lower().startswith((b"<!doctype html", b"<html")):
-            raise DatasetError(f"The publisher sent a web page for {target.name}. Get it from {published.page}.")
+def _place(file: Path, target: Path, *, unpack: bool) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if not unpack:
         shutil.move(file, target)

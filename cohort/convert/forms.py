@@ -1,0 +1,178 @@
+"""Telling two forms of one sample, such as raw and processed, from two samples, by their counts.
+
+Shared barcodes prove nothing, since whitelists and plate wells repeat. Two forms count the same molecules, so their
+counts agree more closely than any two cells' could.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from scsweep.cohort.discovery.patterns import option_for
+from scsweep.errors import DatasetError
+
+from .sample import Sample, feature_keys
+
+_CELLS_COMPARED = 50
+_FEWEST_SHARED_CELLS = 20
+_FEWEST_ENTRIES = 50
+_MOST_REPEATS = 20
+_LARGEST_DISPERSION = 0.6
+"""Two cells with the very same expression would have 1, from sampling noise alone."""
+
+
+@dataclass(frozen=True)
+class _Overlap:
+    """The rows of two samples that are the same cells."""
+
+    rows: dict[Sample, np.ndarray]
+
+
+def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Sample, str]]:
+    """The samples to keep, and why each other is left out. They are of one modality."""
+    overlaps = {frozenset(pair): found for pair in combinations(samples, 2) if (found := _overlap(*pair))}
+
+    def forms_of(sample: Sample, among: Sequence[Sample]) -> list[Sample]:
+        return [other for other in among if frozenset((sample, other)) in overlaps]
+
+    def merit(sample: Sample) -> tuple[float, ...]:
+        shared = {other: overlaps[frozenset((sample, other))].rows[sample] for other in forms_of(sample, samples)}
+        is_filtered = not any(_has_empty_droplets(sample, other, shared) for other in shared)
+        is_single = not _is_plain_merge(sample, shared, overlaps)
+        return (is_filtered, is_single, *sample.data.shape, sample.totals.sum(), sample.data.obs.shape[1])
+
+    kept: list[Sample] = []
+    reasons = {}
+    for sample in sorted(samples, key=merit, reverse=True):
+        better = forms_of(sample, kept)
+        if not better:
+            kept.append(sample)
+            continue
+        for other in better:
+            _require_most_shared(sample, other, overlaps[frozenset((sample, other))])
+        reasons[sample] = (
+            f"it is another form of {', '.join(other.files[0] for other in better[:3])}: the same cells, with matching "
+            "counts. The filtered form with most cells, then features, then counts is read; --files chooses another"
+        )
+    return [sample for sample in samples if sample in kept], reasons
+
+
+def _require_most_shared(first: Sample, second: Sample, overlap: _Overlap) -> None:
+    shared = len(np.unique(overlap.rows[first]))
+    if shared < min(first.data.n_obs, second.data.n_obs) / 2:
+        options = [
+            option_for(one.matrix_files, other.matrix_files) for one, other in ((first, second), (second, first))
+        ]
+        raise DatasetError(
+            f"{first.files[0]} and {second.files[0]} have {shared} cells in common, and each has many of its own. "
+            f"Choose one with {options[0]} or {options[1]}."
+        )
+
+
+def _has_empty_droplets(sample: Sample, other: Sample, shared: dict[Sample, np.ndarray]) -> bool:
+    """Whether the barcodes that `other` lacks are mostly empty, or such ones were dropped in reading."""
+    if sample.facts["empty_droplets"] > other.facts["empty_droplets"] == 0:
+        return True
+    extra = np.delete(sample.totals, shared[other])
+    return len(extra) > 0 and np.median(extra) < 0.2 * np.median(sample.totals[shared[other]])
+
+
+def _is_plain_merge(
+    sample: Sample, shared: dict[Sample, np.ndarray], overlaps: dict[frozenset[Sample], _Overlap]
+) -> bool:
+    """Whether it only joins separate samples. Those are then better, since they say which cell is from which."""
+    if not sample.data.obs.columns.empty:
+        return False
+    parts: list[Sample] = []
+    for other in sorted(shared, key=lambda other: len(shared[other]), reverse=True):
+        is_smaller = len(shared[other]) < 0.9 * sample.data.n_obs or other.data.n_obs < 0.9 * sample.data.n_obs
+        if is_smaller and not any(frozenset((other, part)) in overlaps for part in parts):
+            parts.append(other)
+    covered = sum(min(len(shared[part]), part.data.n_obs) for part in parts)
+    return len(parts) > 1 and covered >= 0.8 * sample.data.n_obs
+
+
+def _overlap(first: Sample, second: Sample) -> _Overlap | None:
+    if first.data.n_obs > second.data.n_obs:
+        first, second = second, first
+    pairs = _same_barcodes(first, second)
+    if pairs.empty and first.data.n_obs == second.data.n_obs:  # The cells may have been renamed.
+        pairs = pd.DataFrame({"first": range(first.data.n_obs), "second": range(first.data.n_obs)})
+    pairs["depth"] = np.minimum(first.totals[pairs["first"]], second.totals[pairs["second"]])
+    pairs["gap"] = np.abs(first.totals[pairs["first"]] - second.totals[pairs["second"]])
+    n_shared = pairs["first"].nunique()
+    if n_shared == 0 or n_shared < min(_FEWEST_SHARED_CELLS, first.data.n_obs / 2):
+        return None
+    closest = pairs.sort_values("gap", kind="stable").drop_duplicates("first")
+    correlation = _correlation(first.totals[closest["first"]], second.totals[closest["second"]])
+    # Droplets share some barcodes by chance, and this spares comparing their genes.
+    if n_shared < first.data.n_obs / 2 and correlation < 0.8:
+        return None
+    same = _counts_match(first, second, pairs)
+    if same is None:
+        same = len(pairs) == n_shared >= _FEWEST_SHARED_CELLS and correlation > 0.95
+    return _Overlap({first: closest["first"].to_numpy(), second: closest["second"].to_numpy()}) if same else None
+
+
+def _same_barcodes(first: Sample, second: Sample) -> pd.DataFrame:
+    """Every pair of rows with one barcode. A merged file may have a barcode once for each of its samples."""
+    frames = [
+        pd.DataFrame({"barcode": sample.barcodes, side: range(sample.data.n_obs)})
+        .groupby("barcode")
+        .head(_MOST_REPEATS)
+        for side, sample in (("first", first), ("second", second))
+    ]
+    return frames[0].merge(frames[1], on="barcode")
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    if len(first) < 3 or np.ptp(first) == 0 or np.ptp(second) == 0:
+        return float(np.array_equal(first, second))
+    return float(np.corrcoef(np.log1p(first), np.log1p(second))[0, 1])
+
+
+def _counts_match(first: Sample, second: Sample, pairs: pd.DataFrame) -> bool | None:
+    """On the deepest shared cells. None if the samples' features cannot be matched."""
+    first_keys, second_keys = feature_keys(first, second)
+    places = second_keys.get_indexer(first_keys)
+    shared = np.flatnonzero(places >= 0)
+    if len(shared) < 0.1 * min(len(first_keys), len(second_keys)):
+        return None
+    deepest = pairs.groupby("first")["depth"].max().nlargest(_CELLS_COMPARED).index
+    pairs = pairs[pairs["first"].isin(deepest)]
+    a = first.data.X[pairs["first"].to_numpy()][:, shared]
+    b = second.data.X[pairs["second"].to_numpy()][:, places[shared]]
+    detected = np.union1d(a.indices, b.indices)
+    a = a[:, detected].toarray()
+    b = b[:, detected].toarray()
+    if len(pairs) > len(deepest):
+        best = pd.Series(_dispersions(a, b)).groupby(pairs["first"].to_numpy()).idxmin().to_numpy()
+        a = a[best]
+        b = b[best]
+    if np.count_nonzero(a + b) < _FEWEST_ENTRIES:
+        return a.any() and np.array_equal(a, b)
+    return np.median(_dispersions(a, b)) < _LARGEST_DISPERSION or _is_nested(a, b)
+
+
+def _dispersions(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """For each pair of rows, chi-square per gene under the hypothesis that they are two draws from one cell."""
+    both = a + b
+    share = a.sum(axis=1, keepdims=True) / np.maximum(both.sum(axis=1, keepdims=True), 1)
+    variance = both * share * (1 - share)
+    terms = np.divide((a - both * share) ** 2, variance, out=np.zeros(a.shape), where=variance > 0)
+    freedom = np.count_nonzero(variance, axis=1) - 1
+    return np.where(freedom > 0, terms.sum(axis=1) / np.maximum(freedom, 1), np.inf)
+
+
+def _is_nested(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether one form has only molecules that the other has too, as exons' counts lie within whole genes'."""
+    smaller, larger = sorted((a, b), key=np.sum)
+
+    def excess(rows: np.ndarray) -> float:
+        return np.maximum(smaller - rows, 0).sum() / max(smaller.sum(), 1)
+
+    # A shallow cell lies within any deep one, so the same cell must fit far better than the next does.
+    return excess(larger) <= 0.02 and excess(np.roll(larger, 1, axis=0)) > 5 * excess(larger) + 0.005

@@ -1,0 +1,94 @@
+"""Matrices of whole numbers that are not the counts of cells: antibodies, cell properties and bulk libraries."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from scsweep.cohort import features
+
+from .sample import Sample
+
+_FEWEST_CELLS = 20
+_MOST_BULK_LIBRARIES = 200
+_GENES_IN_BULK = 10_000
+_TEXT_FORMATS = ("table", "a file for each cell", "R matrix")
+_ANTIBODY_FILE = re.compile(r"(?<![A-Za-z])(?:ADT|HTO|adt|hto|[Hh]ashtags?|[Aa]ntibod(?:y|ies)|s?gRNA)(?![A-Za-z])")
+
+
+def why_not_cells(sample: Sample, samples: Sequence[Sample], spots: Collection[str]) -> str | None:
+    """Judged beside the dataset's other `samples`. `spots` are the files of Visium samples."""
+    others = [other for other in samples if other is not sample]
+    if reason := _why_not_genes(sample, others):
+        return reason
+    alike = [other for other in others if other.modality == sample.modality and not _why_not_genes(other, samples)]
+    if sample.files[0] in spots and any(other.files[0] not in spots for other in alike):
+        return "it holds Visium spots, and other files hold single cells"
+    return _why_not_single_cells(sample, alike)
+
+
+def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
+    size = sample.data.n_vars
+    if size >= features.LARGEST_PANEL or sample.modality != "rna" or sample.gene_ids is not None:
+        return None
+    larger = [other for other in others if other.data.n_vars >= 2 * size]
+    if not larger:
+        return None
+    if features.modality_is_evident(sample.data.var):
+        larger = [other for other in larger if other.modality == "rna"]
+    for other in larger:
+        shared = sample.barcodes.unique().isin(other.barcodes).sum()
+        if shared >= min(sample.data.n_obs, other.data.n_obs) / 2:
+            return (
+                f"it has only {size} features for the cells of {other.files[0]}, which has {other.data.n_vars:,}: "
+                "antibodies, tags, properties of the cells, or some of their genes"
+            )
+    is_unrelated = all(sample.symbols.isin(other.symbols).mean() < 0.5 for other in larger)
+    if larger and (is_unrelated or _ANTIBODY_FILE.search(sample.files[0])):
+        return f"its {size} features, such as '{sample.symbols[0]}', are not genes like those of {larger[0].files[0]}"
+    return None
+
+
+def _may_be_bulk(sample: Sample) -> bool:
+    return sample.facts["format"] in _TEXT_FORMATS and not features.look_like_barcodes(sample.data.obs_names)
+
+
+def _lacks_dropouts(sample: Sample) -> bool:
+    """A bulk library has most of the genes that any has. A cell has a third of them or fewer."""
+    return np.median(np.diff(sample.data.X.indptr)) >= 0.6 * np.count_nonzero(sample.detections)
+
+
+def _depth(sample: Sample) -> float:
+    return float(np.median(sample.totals))
+
+
+def _why_not_single_cells(sample: Sample, alike: Sequence[Sample]) -> str | None:
+    if not _may_be_bulk(sample):
+        return None
+    n_cells = sample.data.n_obs
+    are_few = n_cells < _FEWEST_CELLS
+    for other in alike:
+        if other.data.n_obs < _FEWEST_CELLS:
+            continue
+        times_deeper = _depth(sample) / max(_depth(other), 1)
+        is_bulk = _lacks_dropouts(sample) and n_cells <= _MOST_BULK_LIBRARIES and times_deeper >= (3 if are_few else 10)
+        is_summary = n_cells <= 3 and not features.look_like_cells(sample.data.obs_names)
+        if is_bulk or is_summary or (are_few and times_deeper < 0.05):
+            return (
+                f"its {n_cells} columns, such as '{sample.data.obs_names[0]}', have about {_depth(sample):,.0f} counts "
+                f"each, where the cells of {other.files[0]} have {_depth(other):,.0f}: bulk libraries or summaries"
+            )
+    return None
+
+
+def why_bulk(sample: Sample) -> str | None:
+    """Judged with nothing to compare it to."""
+    if not _may_be_bulk(sample) or not _lacks_dropouts(sample) or _depth(sample) < 1e5:
+        return None
+    genes = np.median(np.diff(sample.data.X.indptr))
+    if sample.data.n_obs >= _FEWEST_CELLS and genes < _GENES_IN_BULK:
+        return None
+    return (
+        f"its {sample.data.n_obs} columns have about {_depth(sample):,.0f} counts and {genes:,.0f} genes each, as bulk "
+        f"libraries do. If they are single cells, confirm that with --orientation {sample.facts['orientation']}"
+    )

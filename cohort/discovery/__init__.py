@@ -1,0 +1,1 @@
+"""Finding the files of a dataset, and what their names alone settle about them."""

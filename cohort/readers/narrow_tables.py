@@ -1,0 +1,156 @@
+"""Tables of a few columns: a row for each gene and cell, one cell's counts, or fragments."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from scsweep.cohort import features
+from scsweep.cohort.counts import NoCountMatrix
+from scsweep.errors import DatasetError
+from scsweep.util import delimited
+
+Kind = Literal["fragments", "long", "one cell"]
+
+_ROWS_PER_BLOCK = 2**18
+_NUMBER = re.compile(r"\d+(?:\.\d*)?(?:[eE]\+?\d+)?")
+_LONG_TITLES = {
+    "gene": re.compile(r"(?i)(?:gene|feature|peak|bioproduct)(?:s|[ _.]?(?:id|name|symbol))?"),
+    "cell": re.compile(r"(?i)(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode|index))?|cb"),
+    "count": re.compile(r"(?i)(?:umi[ _.]?)?counts?|n?_?umis?|value|n|molecules"),
+}
+_FEATURECOUNTS_TITLES = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
+_STAR_FIRST_ROW = "N_unmapped"
+_STAR_COLUMNS = 4
+
+
+def kind_of(outline: delimited.Outline) -> Kind | None:
+    header = outline.header
+    rows = [row for row in outline.first_rows if len(row) == len(header)]
+    if not rows:
+        return None
+    if all(map(_is_fragment, rows)):
+        return "fragments"
+    if _long_columns(outline) is not None:
+        return "long"
+    is_star = header[0] == _STAR_FIRST_ROW and len(header) == _STAR_COLUMNS
+    is_featurecounts = header[:-1] == _FEATURECOUNTS_TITLES
+    is_name_and_number = len(header) == 2 and all(_NUMBER.fullmatch(row[1]) for row in rows)
+    names = [row[0] for row in rows]
+    if is_star or is_featurecounts or (is_name_and_number and not features.look_like_cells(names)):
+        return "one cell"
+    return None
+
+
+def _is_fragment(row: list[str]) -> bool:
+    """A contig, a start, an end, a barcode, and perhaps a count and a strand."""
+    if not 4 <= len(row) <= 6 or not (row[1].isdigit() and row[2].isdigit()):
+        return False
+    return int(row[1]) < int(row[2]) and features.look_like_cells(row[3:4])
+
+
+def _long_columns(outline: delimited.Outline) -> dict[str, int] | None:
+    """The positions of the gene, the cell and the count, as umi_tools writes them by default."""
+    titled = [(position, title) for position, title in enumerate(outline.header) if title]
+    if len(titled) != len(_LONG_TITLES):
+        return None
+    found = {
+        role: position for position, title in titled for role, known in _LONG_TITLES.items() if known.fullmatch(title)
+    }
+    if len(found) == len(_LONG_TITLES):
+        return found
+    # Other titles, or none: the barcodes show which column is which.
+    rows = [row for row in outline.first_rows if len(row) == 3]
+    if rows and all(_NUMBER.fullmatch(row[2]) for row in rows):
+        for gene, cell in ((0, 1), (1, 0)):
+            genes = [row[gene] for row in rows]
+            if features.look_like_barcodes([row[cell] for row in rows]) and features.look_like_features(genes):
+                return {"gene": gene, "cell": cell, "count": 2}
+    return None
+
+
+def _blocks(path: Path, outline: delimited.Outline, count_column: int) -> Iterator[pd.DataFrame]:
+    """With numbered columns, and the counts as numbers. A first row that has a number there is no header."""
+    width = len(outline.header)
+    lines = outline.body(path)
+    first = [outline.header] if _NUMBER.fullmatch(outline.header[count_column]) else []
+    while block := list(islice(lines, _ROWS_PER_BLOCK)):
+        rows = [delimited.padded(path, record, width) for record in delimited.records(path, block, outline.separator)]
+        table = pd.DataFrame(chain(first, rows), dtype=object)
+        counts = pd.to_numeric(table[count_column], errors="coerce")
+        if counts.isna().any():
+            bad = table[counts.isna()].iloc[0]
+            raise DatasetError(
+                f"{path.name}: {bad[count_column]!r}, in a row of '{bad[0]}', is not a count. Write plain whole numbers."
+            )
+        table[count_column] = counts
+        yield table
+        first = []
+
+
+def _numbered(names: pd.Series, numbers: dict[str, int]) -> np.ndarray:
+    """Each name's number. A new name gets the next one."""
+    codes, distinct = pd.factorize(names)
+    return np.array([numbers.setdefault(name, len(numbers)) for name in distinct], np.int32)[codes]
+
+
+def read_long(path: Path, outline: delimited.Outline) -> AnnData:
+    columns = _long_columns(outline)
+    assert columns
+    cells: dict[str, int] = {}
+    genes: dict[str, int] = {}
+    entries = [
+        (
+            block[columns["count"]].to_numpy(np.float32),
+            _numbered(block[columns["cell"]], cells),
+            _numbered(block[columns["gene"]], genes),
+        )
+        for block in _blocks(path, outline, columns["count"])
+    ]
+    values, rows, places = map(np.concatenate, zip(*entries, strict=True))
+    matrix = sparse.csr_matrix((values, (rows, places)), shape=(len(cells), len(genes)))
+    return AnnData(matrix, pd.DataFrame(index=list(cells)), pd.DataFrame(index=list(genes)))
+
+
+def read_one_cell(path: Path, outline: delimited.Outline) -> pd.Series:
+    """Counts by gene, from STAR (its unstranded column), HTSeq or featureCounts."""
+    column = 1 if len(outline.header) == _STAR_COLUMNS else len(outline.header) - 1
+    table = pd.concat(_blocks(path, outline, column))
+    return pd.Series(table[column].to_numpy(np.float32), table[0].to_numpy())
+
+
+class CellFiles:
+    """Gathers files of one cell each into a matrix. A gene that a file does not list is a zero there."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._genes: dict[str, int] = {}
+        self._entries: list[tuple[np.ndarray, np.ndarray]] = []
+        self._references: dict[str, int] = {}
+        """For each file that lists zeros too, and so its whole reference: how many genes."""
+
+    def add(self, name: str, counts: pd.Series) -> None:
+        places = _numbered(counts.index.to_series(), self._genes)
+        detected = counts.to_numpy() != 0
+        self.names.append(name)
+        self._entries.append((counts.to_numpy()[detected], places[detected]))
+        if not detected.all():
+            self._references[name] = len(set(places))
+
+    def matrix(self, cell_names: Mapping[str, str]) -> AnnData:
+        if lacking := [name for name, size in self._references.items() if size < len(self._genes)]:
+            raise NoCountMatrix(
+                f"{lacking[0]} lists {self._references[lacking[0]]} of the {len(self._genes)} genes that the files of "
+                "single cells list in all, so their references differ. Choose those of one reference with --files."
+            )
+        values, places = map(np.concatenate, zip(*self._entries, strict=True))
+        starts = np.cumsum([0, *(len(own) for own, _ in self._entries)])
+        matrix = sparse.csr_matrix((values, places, starts), shape=(len(self.names), len(self._genes)))
+        obs = pd.DataFrame(index=[cell_names[name] for name in self.names])
+        return AnnData(matrix, obs, pd.DataFrame(index=list(self._genes)))
