@@ -10,16 +10,15 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from scsweep.analysis.exports import to_csv
-from scsweep.analysis.formatting import number, p_value, rank
-from scsweep.analysis.report.figures.gallery import BASIS_NAMES, write_figures
+from scsweep.analysis.formatting import interval, number, p_value, rank
+from scsweep.analysis.report.figures.gallery import write_figures
 from scsweep.analysis.report.figures.overview import submission_years
 from scsweep.analysis.report.figures.ranking import HEADLINES
 from scsweep.analysis.report.redaction import RedactedSweep, slug
-from scsweep.analysis.results import Results
-from scsweep.analysis.stats.ranks import EVERYWHERE
+from scsweep.analysis.stats.fields import BASES, EVERYWHERE, describe_scale
+from scsweep.analysis.summary import SweepSummary
 from scsweep.errors import UsageError, unknown
-from scsweep.tasks.score.registry import FAMILY_WEIGHTS, SUITES
+from scsweep.util.spreadsheets import to_csv
 from scsweep.version import __version__
 
 from .json_data import (
@@ -39,7 +38,7 @@ _MARK = "catalogue.json"
 _SIZE_BINS = [0, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000]
 
 
-def write_report(results: Results, folder: Path, maps: Sequence[str]) -> Path:
+def write_report(results: SweepSummary, folder: Path, maps: Sequence[str]) -> Path:
     """Built aside and swapped in, so that no page of an earlier report, with a name now restricted, stays."""
     if folder.exists() and any(folder.iterdir()) and '"generator": "scsweep' not in _read(folder / _MARK):
         raise UsageError(f"{folder} holds something other than a report. Move it away, or choose another --out.")
@@ -77,11 +76,12 @@ class _Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank}
+        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank, "interval": interval}
         self._jinja.globals |= {
             "sweep": self._content,
             "version": __version__,
-            "bases": BASIS_NAMES,
+            "bases": BASES,
+            "scales": {name: describe_scale(sweep.results.manifest, basis) for name, basis in BASES.items()},
             "everywhere": EVERYWHERE,
         }
 
@@ -103,6 +103,7 @@ class _Site:
         failed = sweep.cells[sweep.cells["status"].eq("failed")]
         self._page(
             "index.html",
+            answers=records(sweep.answers),
             tables=[records(table) for _, table in sweep.ranks.groupby(["modality", "basis", "scope"], sort=False)],
             failures=[(reason, records(cells)) for reason, cells in failed.groupby("reason")],
             fooled={modality: sorted(sweep.fooled(modality)) for modality in sweep.ranks["modality"].unique()},
@@ -118,10 +119,13 @@ class _Site:
         self._page("charts.html", "cohort.html", title="Cohort", charts=self._cohort_charts())
         self._page("datasets.html", failed=failed["dataset"].value_counts().to_dict())
         self._page("methods.html")
+        described = sweep.results.manifest.metrics
         self._page(
             "metrics.html",
-            suites=SUITES.values(),
-            weights=FAMILY_WEIGHTS,
+            suites={
+                suite: [described[name] for name in names] for suite, names in sweep.results.manifest.suites.items()
+            },
+            weights={metric.family: metric.family_weight for metric in described.values() if metric.family},
             controls=records(sweep.controls.query("beats_median")),
         )
         self._page("explorer.html")
@@ -204,6 +208,8 @@ class _Site:
             method=method,
             ranks=records(sweep.ranks[sweep.ranks["method"].eq(name)]),
             tests=records(sweep.paired[sweep.paired["method"].eq(name) & sweep.paired["n_datasets"].gt(0)]),
-            values=values[[column for column in values if column.startswith("rank_by_") or column in HEADLINES]],
+            values=values[
+                [column for column in values if column.startswith(("score_by_", "rank_by_")) or column in HEADLINES]
+            ],
             gaps=self._gaps("method", name),
         )
