@@ -30,7 +30,7 @@ class CohortTable:
         lines = [line for line in delimited.lines(path) if not delimited.is_comment(line[1])]
         for position, (_, line) in enumerate(lines):
             separator = delimited.sniff([line], _SEPARATORS).separator
-            if _SOURCE_COLUMNS.intersection(map(_field_name, delimited.fields(line, separator))):
+            if _source_titles(delimited.fields(line, separator)):
                 header, *rows = delimited.records(path, lines[position:], separator)
                 return cls(path, separator, header, rows)
         raise UsageError(
@@ -62,19 +62,35 @@ def read_cohort(path: Path) -> list[Dataset]:
     return datasets
 
 
-def is_cohort_table(path: Path) -> bool:
-    """Any plain text table that is not one of counts, so that a cohort table with a fault is told so."""
+def is_cohort_table(path: Path, *, alone: bool) -> bool:
+    """A table with a column for the source.
+
+    A source that is `alone` may be any table that is not one of counts, so that a cohort table with a fault is told so.
+    Among several, such a table is a dataset that fails without stopping the others.
+    """
     if path.suffix.lower() not in (".csv", ".tsv", ".txt") or not path.is_file():
         return False
     try:
         outline = delimited.outline(path)
-    except DatasetError:
-        return path.stat().st_size < _LARGEST_BYTES
-    if len(outline.header) < _WIDEST and _SOURCE_COLUMNS.intersection(map(_field_name, outline.header)) - {"accession"}:
+    except DatasetError:  # Perhaps a single column of paths.
+        return path.stat().st_size < _LARGEST_BYTES and (alone or _has_source_column(path))
+    if len(outline.header) < _WIDEST and _source_titles(outline.header) - {"accession"}:
         return True
     from .readers.count_table import holds_measurements  # Imports anndata, which is slow.
 
-    return not holds_measurements(outline)
+    return not holds_measurements(outline) and (alone or _has_source_column(path))
+
+
+def _has_source_column(path: Path) -> bool:
+    try:
+        CohortTable.read(path)
+    except UsageError:
+        return False
+    return True
+
+
+def _source_titles(titles: list[str]) -> set[str]:
+    return _SOURCE_COLUMNS.intersection(map(_field_name, titles))
 
 
 def check_field_names(names: Iterable[str], where: str) -> None:

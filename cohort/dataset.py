@@ -18,6 +18,8 @@ from scsweep.util.validation import validating
 from .file_names import stem
 from .options import ReadingOptions
 
+UNSET_KEY = "auto"
+"""In a cohort table's column of keys: use the usual cell column, if the file has it."""
 _REMOTE = re.compile(
     r"(?i)(?:https?|ftp|s3)://.+|GS[EM]\d+|PRJ[EDN][A-Z]\d+|[SED]R[PRXS]\d{5,}"
     r"|(?:cellxgene:)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -65,6 +67,11 @@ class Dataset(ReadingOptions, BaseModel):
         return value.lower().removeprefix("sc").removeprefix("sn").removesuffix("seq").strip("-_ ")
 
 
+def is_key_field(name: str) -> bool:
+    """Whether the field names a cell column, as `label_key` does."""
+    return name.endswith("_key") and name in Dataset.model_fields
+
+
 def dataset_from(fields: dict[str, Any], folder: Path, where: str) -> Dataset:
     """A checked entry, its path taken from `folder`. `where` names it in messages."""
     source = str(fields.get("path") or fields.get("url") or fields.get("accession") or "")
@@ -73,9 +80,9 @@ def dataset_from(fields: dict[str, Any], folder: Path, where: str) -> Dataset:
     path, name = _path_and_name(source, folder)
     given: dict[str, Any] = {}
     for field, value in fields.items():
-        if field in ("label_key", "batch_key"):
+        if is_key_field(field):
             # A column that is present but blank means "none", unlike one that is absent.
-            if value != "auto":
+            if value != UNSET_KEY:
                 given[field] = "" if value is None else value
         # An address may hold a token, and metadata is stored with the results.
         elif field != "url" and value not in (None, ""):

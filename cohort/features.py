@@ -28,8 +28,9 @@ _OTHER_TYPES = (
 )
 _NOT_GENES = {
     "antibodies or tags": (
-        r"(?i)[_.-]TotalSeq[_.-]?[A-D]?$|^(?:ADT|HTO|CITE|anti|hashtag)[_.-]|^(?:HTO|hashtag|CMO|SampleTag)\s?\d"
-        r"|[_.-](?:ADT|HTO|PROT)$|[|.]pAbO$|\(Ab\)$|isotype|-[ACGT]{15}$"
+        # adt-1 and adt-2 are genes of the worm.
+        r"(?i)[_.-]TotalSeq[_.-]?[A-D]?$|^(?:ADT|HTO|CITE|anti|hashtag)[_.-](?!\d$)|[_.-](?:ADT|HTO|PROT)$"
+        r"|^(?:HTO|hashtag|CMO|SampleTag)[\s_.-]?\d|[|.]pAbO$|\(Ab\)$|isotype|-[ACGT]{15}$"
     ),
     "spike-ins": r"(?i)(?:^|_)ERCC[-._]\d{5}",
     "control probes": (
@@ -68,8 +69,10 @@ _ID_COLUMNS = {"gene_ids", "gene_id", "ensembl_id", "ensembl_ids", "ensembl", "a
 _HUMAN_MT = (198888, 198763, 198804, 198712, 228253, 198899, 198938, 198840, 212907, 198886, 198786, 198695, 198727)
 _MOUSE_MT = (64341, 64345, 64351, 64354, 64356, 64357, 64358, 64360, 65947, 64363, 64367, 64368, 64370)
 MITOCHONDRIAL_IDS = {*(f"ENSG{n:011}" for n in _HUMAN_MT), *(f"ENSMUSG{n:011}" for n in _MOUSE_MT)}
-# RefSeq's names, which have no "MT-".
-_BARE_MITOCHONDRIAL = r"(?i)^(?:ND[1-6]|ND4L|COX?(?:[1-3]|I{1,3})|ATP[68]|CYTB)$"
+# RefSeq's names and the worm's, which have no "MT-".
+_BARE_MITOCHONDRIAL = (
+    r"(?i)^(?:ND[1-6]|ND4L|COX?(?:[1-3]|I{1,3})|ATP[68]|CYTB|nduo-[1-6]|ndfl-4|ctc-[1-3]|ctb-1|atp-6)$"
+)
 _SPECIES_OF_ID = {"ENSG": "human", "ENSMUSG": "mouse", "ENSRNOG": "rat"}
 _SPECIES_OF_SYMBOL = {r"(?i)\d{7}[A-Z]\d\dRik$": "mouse", r"^(?:RGD\d{7}|AABR\d{8})": "rat"}
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_MISSING = {"", "NA", "<NA>", "NA_character_"}
+_MISSING = {"", "NA", "<NA>", "NA_character_", "NaN", "nan", "-2147483648"}
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 _LONGEST_CODE = 2
 _MOST_NOTES = 5
+_MOST_LEVELS = 10_000
 
 
 def unify_spellings(values: Any) -> tuple[np.ndarray, list[str]]:
@@ -39,6 +40,17 @@ def unify_spellings(values: Any) -> tuple[np.ndarray, list[str]]:
         notes.append("short levels that differ only by letter case are kept apart")
     unified = np.array([*map(chosen.get, levels), None], dtype=object)  # The code of a missing value is -1.
     return unified[codes], notes
+
+
+def spelling_notes(cells: pd.DataFrame) -> dict[str, list[str]]:
+    """What `unify_spellings` says of each column that may hold levels."""
+    found = {}
+    for name, column in cells.items():
+        if not pd.api.types.is_numeric_dtype(column) and column.nunique() <= _MOST_LEVELS:
+            _, notes = unify_spellings(column.unique())
+            if notes:
+                found[str(name)] = [f"in '{name}', {note}" for note in notes]
+    return found
 
 
 def _plain(level: str) -> str:

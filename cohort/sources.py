@@ -13,12 +13,14 @@ from .remote.collections import NAMED, named_cohort
 
 def datasets_in(sources: Iterable[Any], folder: Path, shared: Mapping[str, Any], where: str = "") -> list[Dataset]:
     """Paths are taken from `folder`. `shared` holds fields for all, which outrank each one's own."""
-    datasets = [dataset for source in sources for dataset in _datasets(source, folder, shared, where)]
+    listed = list(sources)
+    alone = len(listed) == 1
+    datasets = [dataset for source in listed for dataset in _datasets(source, folder, shared, where, alone=alone)]
     check_cohort(datasets)
     return datasets
 
 
-def _datasets(source: Any, folder: Path, shared: Mapping[str, Any], where: str) -> list[Dataset]:
+def _datasets(source: Any, folder: Path, shared: Mapping[str, Any], where: str, *, alone: bool) -> list[Dataset]:
     if isinstance(source, Mapping):
         check_field_names(source, f"{where}datasets")
         return [dataset_from({**source, **shared}, folder, f"{where}datasets")]
@@ -29,7 +31,7 @@ def _datasets(source: Any, folder: Path, shared: Mapping[str, Any], where: str) 
     # A folder called "paper" is more often a manuscript or the place of its data, and "./paper" names it.
     if isinstance(source, str) and source.lower() in NAMED:
         listed = named_cohort(source.lower())
-    elif is_cohort_table(path):
+    elif is_cohort_table(path, alone=alone):
         listed = read_cohort(path)
     else:
         return [dataset_from({"path": source, **shared}, folder, str(source))]

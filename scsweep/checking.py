@@ -77,7 +77,12 @@ def _findings(loaded: LoadedDataset, recipe: Recipe) -> Iterator[Finding]:
             "other_features": max(n_other_features, 0),
             "files_not_read": {},
             **loaded.facts,
-            "notes": [*loaded.facts.get("notes", []), *notes, *_column_hints(record, outline["columns"])],
+            "notes": [
+                *loaded.facts.get("notes", []),
+                *notes,
+                *record.notes,
+                *_column_hints(record, outline["columns"]),
+            ],
         }
         if dataset.modality == "rna":
             found["mitochondrial_genes"] = int(counts.mitochondrial.sum())

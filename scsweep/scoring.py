@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,7 @@ import pandas as pd
 from scsweep.analysis.embedding_scores import EmbeddingScores
 from scsweep.cohort.columns import BATCH, LABEL
 from scsweep.cohort.dataset import Dataset, check_cohort, dataset_from, only_modality
+from scsweep.cohort.levels import spelling_notes
 from scsweep.cohort.load import load_datasets
 from scsweep.cohort.options import READING_OPTIONS
 from scsweep.errors import DatasetError, EmbeddingError, NotApplicable, UsageError, require_known
@@ -59,10 +61,18 @@ class ScoreRequest:
 
 def score_array(z: Any, labels: Any, batches: Any, request: ScoreRequest) -> EmbeddingScores:
     embedding = checked_embedding(z)
-    columns = encode_columns({LABEL: _per_cell(z, "labels", labels), BATCH: _per_cell(z, "batches", batches)})
+    given = {LABEL: _per_cell(z, "labels", labels), BATCH: _per_cell(z, "batches", batches)}
+    columns = encode_columns(given)
+    for notes in spelling_notes(pd.DataFrame({role: np.asarray(given[role]) for role in columns})).values():
+        _warn(notes)
     run = Run(dataset="the array", method="the embedding", seed=request.scoring.scoring_seed)
     result = _score_embedding(run, embedding, columns, {}, request)
     return EmbeddingScores(_manifest(DatasetRecord(path=""), [run], [], request), [result])
+
+
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        logging.getLogger(__name__).warning("%s.", note)
 
 
 def _per_cell(z: Any, name: str, values: Any) -> Any:
@@ -96,6 +106,7 @@ def score_obsm(
     if dataset.modality is None and len(outline["modalities"]) == 1:
         dataset.modality = outline["modalities"][0]
     record = resolve_dataset(dataset, outline, request.recipe, request.suites)
+    _warn(record.notes)
     columns = columns_of(read_dataset_cells(source, record))
     chosen_controls = [control for control in CONTROLS if controls and control.name not in stored]
 

@@ -16,6 +16,7 @@ import pandas as pd
 from scsweep.cohort.cell_table import CellTable
 from scsweep.cohort.columns import USUAL_COLUMNS, choose_columns
 from scsweep.cohort.dataset import Dataset
+from scsweep.cohort.levels import spelling_notes
 from scsweep.errors import DatasetError
 from scsweep.util.threads import pinned
 
@@ -51,10 +52,14 @@ def resolve_dataset(
     record.recipe = recipe.model_dump()
     record.obsm = outline["obsm"]
     record.n_cells, record.n_features, record.n_entries = outline["size"]
+    spellings = outline.get("spellings", {})
     if table:
+        in_table = [name for name in dict.fromkeys(columns.values()) if name in table_columns]
+        spellings = spellings | dict.fromkeys(in_table, ()) | spelling_notes(table.rows[in_table])
         table.require_use(columns.values())
         record.cell_table = str(dataset.cell_table)
         record.table_digests = {name: table.digest(name) for name in columns.values() if name in table_columns}
+    record.notes = [note for name in columns.values() for note in spellings.get(name, ())]
     return record
 
 

@@ -1,6 +1,8 @@
 """A local server that stands for every publisher, with their faults."""
 
+import gzip
 import hashlib
+import re
 import threading
 from collections import defaultdict
 from contextlib import contextmanager
@@ -8,15 +10,50 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from scsweep.util import download
 
-URL, CONTENT = "https://example.org/x.bin", bytes(range(256)) * 2000
+URL = "https://example.org/x.bin"
+CONTENT = bytes(range(256)) * 2000
+CHALLENGE = b"<!doctype html><html><title>Checking your browser - reCAPTCHA</title></html>"
+_GEO = "https://www.ncbi.nlm.nih.gov/geo/"
+_GEO_FILES = "ftp.ncbi.nlm.nih.gov/geo"
+_NO_RECORD = b"<html>Could not find a public or private accession</html>"
+
+
+def geo_record(accession):
+    """The one form of request that NCBI answers for scripts."""
+    return f"{_GEO}query/acc.cgi?targ=self&acc={accession}&form=text&view=brief"
+
+
+def geo_family(series):
+    return f"https://{_GEO_FILES}/series/{series[:-3]}nnn/{series}/soft/{series}_family.soft.gz"
+
+
+def publish(server, accession, files, series=None, **fields):
+    """A GEO series, or a sample of `series`, with its supplementary files. Publish a series after its samples."""
+    kind, folder = ("Series", "series") if accession.startswith("GSE") else ("Sample", "samples")
+    place = f"{_GEO_FILES}/{folder}/{accession[:-3]}nnn/{accession}/suppl"
+    pairs = [*fields.items(), *(("supplementary_file_1", f"ftp://{place}/{name}") for name in files)]
+    pairs += [("series_id", series)] if series else [("sample_id", one) for one in server.samples[accession]]
+    lines = [f"^{kind.upper()} = {accession}", *(f"!{kind}_{name} = {value}" for name, value in pairs), ""]
+    server.files[geo_record(accession)] = "\r\n".join(lines).encode()
+    server.files |= {f"https://{place}/{name}": content for name, content in files.items()}
+    if series:
+        server.samples[series].append(accession)
+    else:
+        records = [server.files[geo_record(one)] for one in (accession, *server.samples[accession])]
+        server.files[geo_family(accession)] = gzip.compress(b"".join(records))
 
 
 class Archive(BaseHTTPRequestHandler):
     def do_GET(self):
-        server, url = self.server, f"https:/{self.path}"
+        server = self.server
+        url = f"https:/{self.path}"
         server.asked.append((url, self.headers["Range"]))
         content = server.files.get(url)
-        fault = server.faults[url].pop(0) if server.faults[url] else None if content is not None else 404
+        if content is None and url.startswith(_GEO):
+            content = _NO_RECORD if re.fullmatch(re.escape(geo_record("X")).replace("X", r"\w+"), url) else CHALLENGE
+        fault = 404 if content is None else None
+        if server.faults[url]:
+            fault = server.faults[url].pop(0)
         if isinstance(fault, int):
             self.send_response(fault)
             self.send_header("Retry-After", "1" if fault == 429 else "0")
@@ -37,7 +74,11 @@ class Archive(BaseHTTPRequestHandler):
 @contextmanager
 def mirrored(monkeypatch, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Archive) as server:
-        server.files, server.faults, server.asked, server.pauses = {URL: CONTENT}, defaultdict(list), [], []
+        server.files = {URL: CONTENT}
+        server.faults = defaultdict(list)
+        server.samples = defaultdict(list)
+        server.asked = []
+        server.pauses = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("SCSWEEP_MIRROR", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

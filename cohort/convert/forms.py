@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from scsweep.cohort import features
 from scsweep.cohort.discovery.patterns import option_for
 from scsweep.errors import DatasetError
 
@@ -96,6 +97,8 @@ def _is_plain_merge(
 
 
 def _overlap(first: Sample, second: Sample) -> _Overlap | None:
+    if not first.may_be_of_species_of(second):
+        return None
     if first.data.n_obs > second.data.n_obs:
         first, second = second, first
     pairs = _same_barcodes(first, second)
@@ -113,8 +116,15 @@ def _overlap(first: Sample, second: Sample) -> _Overlap | None:
         return None
     same = _counts_match(first, second, pairs)
     if same is None:
-        same = len(pairs) == n_shared >= _FEWEST_SHARED_CELLS and correlation > 0.95
+        same = _are_named_differently(first, second) and n_shared >= _FEWEST_SHARED_CELLS and correlation > 0.95
     return _Overlap({first: closest["first"].to_numpy(), second: closest["second"].to_numpy()}) if same else None
+
+
+def _are_named_differently(first: Sample, second: Sample) -> bool:
+    """Whether the same molecules could have other features' names: peaks called twice, or ids beside symbols."""
+    if first.modality == "atac":
+        return features.look_like_barcodes(first.barcodes)
+    return features.are_gene_ids(first.symbols) != features.are_gene_ids(second.symbols)
 
 
 def _same_barcodes(first: Sample, second: Sample) -> pd.DataFrame:

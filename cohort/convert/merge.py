@@ -65,10 +65,6 @@ def _share_of_features(first: Sample, second: Sample) -> float:
     return first_keys.isin(second_keys).sum() / min(len(first_keys), len(second_keys))
 
 
-def _are_one_species(first: Sample, second: Sample) -> bool:
-    return not (first.species and second.species) or first.species == second.species
-
-
 def _groups(samples: Sequence[Sample], belong_together: Callable[[Sample, Sample], bool]) -> list[list[Sample]]:
     """Each sample joins the first group whose largest member it belongs with."""
     groups: list[list[Sample]] = []
@@ -92,7 +88,7 @@ def _refuse(cause: str, groups: list[list[Sample]]) -> NoReturn:
 
 
 def _on_features(samples: list[Sample]) -> _Aligned:
-    groups = _groups(samples, lambda a, b: _are_one_species(a, b) and _share_of_features(a, b) >= _SHARED_GENES)
+    groups = _groups(samples, lambda a, b: a.may_be_of_species_of(b) and _share_of_features(a, b) >= _SHARED_GENES)
     if len(groups) > 1:
         first, second = (group[0] for group in groups[:2])
         _refuse(f"{first.files[0]} and {second.files[0]} are of different species or references.", groups)
@@ -140,7 +136,7 @@ def _list_only_detected(samples: list[Sample], places: list[np.ndarray], n_featu
         if len(own) == n_features:
             return False
         reaches_the_limit = 0 < sample.detections.min() <= max(3, 0.01 * sample.data.n_obs)
-        lacks_rare_genes = np.median(np.delete(rates, own)) < 0.5 * np.median(rates[own])
+        lacks_rare_genes = np.median(np.delete(rates, own)) < np.quantile(rates[own], 0.3)
         return bool(sample.omits_zeros or (reaches_the_limit and lacks_rare_genes))
 
     return [lists_only_detected(sample, own) for sample, own in zip(samples, places, strict=True)]

@@ -197,8 +197,7 @@ class Opener:
         elif kind == "one cell":
             self._add_cell_file(name, outline)
         else:
-            data, orientation = read_dense(path, self._dataset.orientation, self._known_features)
-            yield Reading(Parts.of(data, path.name), "table", orientation)
+            yield read_dense(path, self._dataset.orientation, self._known_features)
 
     def _add_cell_file(self, name: str, outline: delimited.Outline) -> None:
         path = self._files[name]

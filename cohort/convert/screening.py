@@ -49,10 +49,6 @@ def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
     return None
 
 
-def _may_be_bulk(sample: Sample) -> bool:
-    return sample.facts["format"] in _TEXT_FORMATS and not features.look_like_barcodes(sample.data.obs_names)
-
-
 def _lacks_dropouts(sample: Sample) -> bool:
     """A bulk library has most of the genes that any has. A cell has a third of them or fewer."""
     return np.median(np.diff(sample.data.X.indptr)) >= 0.6 * np.count_nonzero(sample.detections)
@@ -63,7 +59,7 @@ def _depth(sample: Sample) -> float:
 
 
 def _why_not_single_cells(sample: Sample, alike: Sequence[Sample]) -> str | None:
-    if not _may_be_bulk(sample):
+    if features.look_like_barcodes(sample.data.obs_names):
         return None
     n_cells = sample.data.n_obs
     are_few = n_cells < _FEWEST_CELLS
@@ -71,7 +67,8 @@ def _why_not_single_cells(sample: Sample, alike: Sequence[Sample]) -> str | None
         if other.data.n_obs < _FEWEST_CELLS:
             continue
         times_deeper = _depth(sample) / max(_depth(other), 1)
-        is_bulk = _lacks_dropouts(sample) and n_cells <= _MOST_BULK_LIBRARIES and times_deeper >= (3 if are_few else 10)
+        is_deep = times_deeper >= (3 if are_few else 10) or (are_few and "bulk" in sample.files[0].lower())
+        is_bulk = is_deep and n_cells <= _MOST_BULK_LIBRARIES and _lacks_dropouts(sample)
         is_summary = n_cells <= 3 and not features.look_like_cells(sample.data.obs_names)
         if is_bulk or is_summary or (are_few and times_deeper < 0.05):
             return (
@@ -83,7 +80,9 @@ def _why_not_single_cells(sample: Sample, alike: Sequence[Sample]) -> str | None
 
 def why_bulk(sample: Sample) -> str | None:
     """Judged with nothing to compare it to."""
-    if not _may_be_bulk(sample) or not _lacks_dropouts(sample) or _depth(sample) < 1e5:
+    if sample.facts["format"] not in _TEXT_FORMATS or features.look_like_barcodes(sample.data.obs_names):
+        return None
+    if not _lacks_dropouts(sample) or _depth(sample) < 1e5:
         return None
     genes = np.median(np.diff(sample.data.X.indptr))
     if sample.data.n_obs >= _FEWEST_CELLS and genes < _GENES_IN_BULK:

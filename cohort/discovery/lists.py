@@ -3,9 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import groupby
-from os.path import commonprefix
-from pathlib import PurePosixPath
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from scsweep.cohort.file_names import format_of, stem
@@ -63,7 +61,8 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 def _likeness(matrix: _Name, listed: _Name) -> _Likeness:
-    leading = len(commonprefix([matrix.words, listed.words]))
+    pairs = zip(matrix.words, listed.words, strict=False)
+    leading = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
     differences = len(matrix.words) + len(listed.words) - 2 * leading
     same_folder = matrix.path.rpartition("/")[0] == listed.path.rpartition("/")[0]
     return _Likeness(leading, listed.is_plain_list, -differences, same_folder)
@@ -81,6 +80,7 @@ class Pairing:
         texts = [path for path in paths if format_of(path) == "text"] if self._matrices else []
         parsed = [name for path in texts if (name := _parse(path, _LIST_WORD, _TABLE_WORD))]
         self._lists = {kind: [name for name in parsed if name.kind == kind] for kind in KINDS}
+        self._lengths = {name.path: len(name.words) for name in parsed}
         self._best: dict[str, _Likeness] = {}
         """For each list that is some matrix's first choice, its greatest likeness to such a matrix."""
         self.owners: dict[str, list[str]] = {}
@@ -114,7 +114,7 @@ class Pairing:
         return [paths for likeness, paths in free if likeness[:2] == free[0][0][:2]]
 
     def _is_anothers(self, path: str, likeness: _Likeness) -> bool:
-        # The matrices of one folder, such as spliced and unspliced, share the lists that name no sample.
-        if likeness.same_folder and _LIST_WORD.fullmatch(stem(PurePosixPath(path).name)):
+        # A list serves every matrix beside it that extends its name, as s_barcodes does s_raw and s_normalised.
+        if likeness.same_folder and likeness.leading_words == self._lengths[path]:
             return False
         return likeness < self._best.get(path, likeness)

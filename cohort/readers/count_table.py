@@ -16,23 +16,27 @@ from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
 from . import narrow_tables
+from .h5ad import Parts
+from .reading import Reading
 
 _VALUES_PER_BLOCK = 2**22
 _FEWEST_COLUMNS_OF_A_MATRIX = 20
+_NAMES_SHOWN = 8
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA|NaN|nan|")
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _DESCRIPTIVE = re.compile(
     r"(?i)start|end|(?:gene_?)?length|entrez.*|gene_?id|chr(?:om)?|strand|(?:row ?|grand )?(?:total|sum)"
-    r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[_.](?:id|index|area|type)|(?:\w+[_.])?clusters?"
-    r"|(?:sample|donor|patient|batch|slide)[_.]?id|leiden|louvain|orig\.ident"
+    r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[_.](?:area|type|label)|(?:\w+[_.])?clusters?"
+    r"|(?:cell|sample|donor|patient|batch|slide|entity)id|\w+[_.](?:id|index)|leiden|louvain|orig\.ident"
     r"|[xyz]|[xyz][_.](?:centroid|coord\w*|global\w*|local\w*|pos\w*)|(?:center|centroid|pos|coord)[_.]?[xyz]\w*"
     r"|(?:umap|t[_-]?sne)[_.]?[123xy]|n(?:count|feature)_\w+|n_?(?:umis?|genes?|counts|cells)(?:_by_counts)?"
-    r"|total[_.](?:counts|umis?|reads)\w*|(?:percent|pct)[_.]\w+"
+    r"|total[_.](?:counts|umis?|reads)\w*|(?:percent|pct)[_.][a-z]\w+"
+    r"|(?:array_|image|pxl_)(?:row|col)\w*|(?:spatial|pc)_\d+"
 )
 _FEATURE_WORD = r"(?:gene|feature|peak|symbol|ensembl)(?:s|[ _.]?(?:id|name|symbol)s?)?"
 _CELL_WORD = r"(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode|index)s?)?|fov"
 _NAMING = re.compile(rf"(?i)|id|index|x|v1|row.?names?|unnamed: 0|{_FEATURE_WORD}|{_CELL_WORD}")
-_SUMMARY_ROW = r"(?i)^(?:(?:grand |sub)?total|sum)$"
+_SUMMARY_ROW = re.compile(r"(?i)(?:grand |sub)?total|sum")
 
 
 class OpenOrientation(NoCountMatrix):
@@ -62,14 +66,15 @@ def holds_measurements(outline: delimited.Outline) -> bool:
     return narrow_tables.kind_of(outline) is not None or _mostly_counts(count_columns(outline))
 
 
-def read_dense(
-    path: Path, orientation: str | None, known_features: frozenset[str] = frozenset()
-) -> tuple[AnnData, str]:
-    """The table as cells × features, and its orientation. `known_features` are those of the other samples."""
+def read_dense(path: Path, orientation: str | None, known_features: frozenset[str] = frozenset()) -> Reading:
+    """`known_features` are those of the other samples, which may show the orientation."""
     outline = delimited.outline(path)
     counted = count_columns(outline)
     if not _mostly_counts(counted):
-        raise NoCountMatrix(f"{path.name} is not a count table: most of its columns hold text, or describe its rows.")
+        raise NoCountMatrix(
+            f"{path.name} is not a count table: most of its columns hold text, or describe its rows. "
+            "If it lists datasets, give it a 'path' column."
+        )
     header = np.array(outline.header, object)
     across = list(header[counted])
     fault = DatasetError if _is_plainly_a_matrix(outline, counted) else NoCountMatrix
@@ -83,22 +88,34 @@ def read_dense(
     rows, corner = _named_rows(described)
     if (rows.index == "").all():
         raise fault(f"{path.name} has no names for its rows. Put them in the first column.")
-    kept = ~np.asarray(rows.index.str.match(_SUMMARY_ROW))
-    if corner == "fov":  # CosMx gives the transcripts outside any cell to each field's cell 0.
-        kept &= ~np.asarray(rows.index.str.endswith("_0"))
-    matrix = sparse.vstack(blocks, "csr")[kept]
-    columns = pd.DataFrame(index=across)
-
     orientation = orientation or _orientation(path, list(rows.index), across, corner, known_features)
+    left_out = _rows_without_counts(rows.index, orientation, corner)
+    matrix = sparse.vstack(blocks, "csr")[~left_out]
+    columns = pd.DataFrame(index=across)
     if orientation == "cells-in-rows":
-        data = AnnData(matrix, rows[kept], columns)
+        data = AnnData(matrix, rows[~left_out], columns)
     else:
-        data = AnnData(matrix.T.tocsr(), columns, rows[kept])
+        data = AnnData(matrix.T.tocsr(), columns, rows[~left_out])
     if features.look_like_barcodes(data.var_names):
         raise NoCountMatrix(
             f"{path.name} would have barcodes for genes, such as '{data.var_names[0]}'. Check --orientation."
         )
-    return data, orientation
+    others = {"rows": list(rows.index[left_out]), "columns": [title for title in rows if _DESCRIPTIVE.fullmatch(title)]}
+    notes = [
+        f"these {side} are not counts: {', '.join(names[:_NAMES_SHOWN])}" for side, names in others.items() if names
+    ]
+    return Reading(Parts.of(data, path.name), "table", orientation, notes)
+
+
+def _rows_without_counts(names: pd.Index, orientation: str, corner: str) -> np.ndarray:
+    """A mask of the totals, and of the rows that describe the cells."""
+    if corner == "fov":  # CosMx gives the transcripts outside any cell to each field's cell 0.
+        return np.array([name.endswith("_0") for name in names])
+    found = np.array([_SUMMARY_ROW.fullmatch(name) is not None for name in names])
+    if orientation == "genes-in-rows":
+        has_coordinates = {"x", "y"} <= set(names.str.lower())  # The fly has genes called y and z.
+        found |= [bool(_DESCRIPTIVE.fullmatch(name)) and (len(name) > 1 or has_coordinates) for name in names]
+    return found
 
 
 def _is_plainly_a_matrix(outline: delimited.Outline, counted: np.ndarray) -> bool:

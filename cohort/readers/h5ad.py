@@ -21,7 +21,7 @@ from scipy import sparse
 from scsweep.cohort import features
 from scsweep.cohort.cell_table import CellTable
 from scsweep.cohort.counts import Counts, NoCountMatrix, NotCounts, as_counts
-from scsweep.cohort.levels import unify_spellings
+from scsweep.cohort.levels import spelling_notes, unify_spellings
 from scsweep.errors import DatasetError
 
 _USUAL_ENTRIES_PER_CELL = 3000
@@ -194,6 +194,7 @@ def read_outline(source: H5adSource) -> dict[str, Any]:
         "evident": features.modality_is_evident(var),
         "obsm": embeddings,
         "size": [len(obs), len(var), int(max(stored, default=len(obs) * min(len(var), _USUAL_ENTRIES_PER_CELL)))],
+        "spellings": spelling_notes(obs),
         "notes": [*note_on_repeats(obs.index), *features.note_on_other_features(var, kinds), *_gene_notes(var, kinds)],
     }
 
@@ -230,18 +231,14 @@ def read_obs(source: H5adSource) -> pd.DataFrame:
 
 
 def read_cells(source: H5adSource, table: CellTable | None = None, **columns: str | None) -> pd.DataFrame:
-    """Unique cell names, and the named columns as text; None gives all missing. ``attrs["notes"]`` has any notes."""
+    """Unique cell names, and the named columns as text; None gives all missing."""
     obs = read_obs(source)
     added = pd.DataFrame() if table is None else table.for_cells(obs)
     cells = pd.DataFrame({"cell": made_unique(obs.index)})
-    notes = []
     for name, column in columns.items():
         frame = added if column in added else obs
-        values, said = unify_spellings(frame[column] if column else [None] * len(obs))
+        values, _ = unify_spellings(frame[column] if column else [None] * len(obs))
         cells[name] = pd.Series(values, dtype="string")
-        notes += [f"in '{column}', {note}" for note in said]
-    if notes:
-        cells.attrs["notes"] = notes
     return cells
 
 

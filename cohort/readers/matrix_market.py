@@ -12,6 +12,7 @@ from anndata import AnnData
 from scipy import io, sparse
 
 from scsweep.cohort import features
+from scsweep.cohort.counts import NoCountMatrix
 from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
@@ -87,7 +88,9 @@ def choose_list(
     else:
         tried = ", ".join([name for group in choices for name in group][:4])
         cause = f"{tried} has another length" if tried else "there is none"
-    raise DatasetError(
+    # A square matrix that no list of features fits is a graph of the cells.
+    fault = NoCountMatrix if shape[0] == shape[1] and kind == "features" else DatasetError
+    raise fault(
         f"{matrix} is {shape[0]} × {shape[1]} and needs its {kind} file, but {cause}. Put the right one beside it, "
         f"named like the matrix but with '{kind}'."
     )

@@ -87,7 +87,7 @@ def _blocks(path: Path, outline: delimited.Outline, count_column: int) -> Iterat
         if counts.isna().any():
             bad = table[counts.isna()].iloc[0]
             raise DatasetError(
-                f"{path.name}: {bad[count_column]!r}, in a row of '{bad[0]}', is not a count. Write plain whole numbers."
+                f"{path.name}: {bad[count_column]!r}, in a row of '{bad[0]}', is not a count. Write whole numbers."
             )
         table[count_column] = counts
         yield table

@@ -53,7 +53,7 @@ def _records(
     parts, notes = by_modality(dataset, outline)
     for part in parts:
         record = resolve_dataset(part, outline, recipe, suites)
-        record.notes = notes
+        record.notes = [*notes, *record.notes]
         record.sha256 = files.sha256(record.path)
         record.prepare_key = keys.prepare_key(record)
         record.cells_key = keys.cells_key(record)

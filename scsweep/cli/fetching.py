@@ -3,100 +3,139 @@
 import filecmp
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 from typing import Any
 
-import pandas as pd
+from rich.console import Console
 
 from scsweep.cohort.cohort_table import read_cohort
-from scsweep.cohort.dataset import Dataset, by_modality, check_names
+from scsweep.cohort.dataset import Dataset, by_modality, is_key_field
 from scsweep.cohort.load import LoadedDataset
 from scsweep.cohort.sources import datasets_in
+from scsweep.cohort.table_editor import TableEditor
 from scsweep.errors import DatasetError
+from scsweep.orchestrator.announcement import files_by_reason
 from scsweep.orchestrator.downloads import load_showing_progress
+from scsweep.util.atomic import replacing
 from scsweep.util.console import plain_console
-from scsweep.util.spreadsheets import to_csv
 from scsweep.util.urls import public_name
 
-_SPENT = {"files": None, "orientation": None, "round_counts": False, "sha256": None}
+# The options that a conversion uses up, which the h5ad file that it gives must not get again.
+_USED_UP = {"files": None, "orientation": None, "round_counts": False, "sha256": None, "layer": None}
 
 
 def fetch_sources(sources: Sequence[str], out: Path, files: str | None, *, table_only: bool) -> bool:
-    """Whether all could be had. Rows that the folder's table has already stay, with the user's edits."""
-    console, table, out = plain_console(), out / "cohort.csv", out.absolute()
-    asked = {dataset.id: dataset for dataset in datasets_in(sources, Path(), {"files": files} if files else {})}
-    rows = {dataset.id: dataset for dataset in read_cohort(table)} if table.exists() else {}
-    wanted = [
-        rows.setdefault(name, d) for name, d in asked.items() if not {f"{name}_rna", f"{name}_atac"} <= rows.keys()
-    ]
-    # A file that has gone is fetched again, and the table lacks a URL's secret part.
-    wanted = [d if isinstance(d.path, Path) and d.path.exists() else _refreshed(d, asked[d.id]) for d in wanted]
+    """Whether all could be had. In the folder's table, only the rows that were fetched change."""
+    console = plain_console()
+    table_path = out / "cohort.csv"
+    out = out.absolute()
+    table = TableEditor(table_path)
+    listed = {dataset.id: dataset for dataset in table.datasets}
+    asked = datasets_in(sources, Path(), {"files": files} if files else {})
+    wanted = [_to_fetch(dataset, listed) for dataset in asked if not _is_listed_in_parts(dataset, listed)]
     missing = [] if table_only else [dataset for dataset in wanted if not isinstance(dataset.path, Path)]
     out.mkdir(parents=True, exist_ok=True)
-    problems = 0
+
+    fetched: dict[str, list[Dataset]] = defaultdict(list)
+    all_had = True
     for item in load_showing_progress(missing, plain_console(stderr=True)):
         try:
-            parts, notes = _placed(item, out)
+            fetched[item.part_of or item.dataset.id] += _placed(item, out, console)
         except DatasetError as error:
-            console.print(
-                f"{'restricted' if item.dataset.restricted else 'unavailable'} {item.dataset.id}: {error}", style="red"
-            )
-            problems += 1
-            continue
-        for dataset in parts:
-            if dataset.id not in asked:
-                rows.pop(dataset.id.rpartition("_")[0], None)
-            rows[dataset.id] = dataset
-            console.print(f"ok {dataset.id}" + "".join(f"; {note}" for note in notes))
-    check_names(list(rows.values()))
-    _write(table, list(rows.values()), out)
-    here = sum(isinstance(dataset.path, Path) for dataset in rows.values())
-    console.print(f"{here} of {len(rows)} datasets are on this machine. Next: scsweep check {quote(str(table))}")
-    return not problems
+            state = "restricted" if item.dataset.restricted else "unavailable"
+            console.print(f"{state} {item.dataset.id}: {error}", style="red")
+            all_had = False
+
+    for dataset in wanted:
+        _enter(table, dataset, fetched[dataset.id], out)
+    table.save()
+    rows = read_cohort(table_path)
+    here = sum(isinstance(dataset.path, Path) for dataset in rows)
+    console.print(f"{here} of {len(rows)} datasets are on this machine. Next: scsweep check {quote(str(table_path))}")
+    return all_had
 
 
-def _refreshed(row: Dataset, asked: Dataset) -> Dataset:
-    if isinstance(row.path, str) and row.path != public_name(str(asked.path)):
+def _is_here(dataset: Dataset) -> bool:
+    return isinstance(dataset.path, Path) and dataset.path.exists()
+
+
+def _is_listed_in_parts(dataset: Dataset, listed: dict[str, Dataset]) -> bool:
+    """Whether an earlier fetch has given it a row for each modality or species, whose files are still here."""
+    source = public_name(str(dataset.path))
+    parts = [
+        row
+        for row in listed.values()
+        if row.id.startswith(f"{dataset.id}_") and getattr(row, "fetched_from", None) == source
+    ]
+    return dataset.id not in listed and len(parts) > 1 and all(map(_is_here, parts))
+
+
+def _to_fetch(asked: Dataset, listed: dict[str, Dataset]) -> Dataset:
+    """The user's row, if there is one. It gets its source back if its file has gone, or its URL's secret part."""
+    row = listed.get(asked.id, asked)
+    has_own_source = isinstance(row.path, str) and row.path != public_name(str(asked.path))
+    if _is_here(row) or has_own_source:
         return row
-    return row.model_copy(
-        update={"path": asked.path} | {name: getattr(row, name) or getattr(asked, name) for name in _SPENT}
-    )
+    options = {name: getattr(row, name) or getattr(asked, name) for name in _USED_UP}
+    return row.model_copy(update={"path": asked.path, **options})
 
 
-def _placed(item: LoadedDataset, out: Path) -> tuple[list[Dataset], list[str]]:
+def _placed(item: LoadedDataset, out: Path, console: Console) -> list[Dataset]:
     from scsweep.cohort.readers.h5ad import read_outline
 
     if item.problem:
         raise DatasetError(item.problem)
-    cached, target = (
-        Path(str(item.dataset.path)),
-        out / (re.sub(r"[^\w.-]", "_", item.dataset.id).lstrip(".") + ".h5ad"),
-    )
+    cached = Path(str(item.dataset.path))
+    target = out / (re.sub(r"[^\w.-]", "_", item.dataset.id).lstrip(".") + ".h5ad")
     parts, notes = by_modality(item.dataset, read_outline(cached))
     if not target.exists():
-        shutil.copyfile(cached, target.with_suffix(".partial"))
-        target.with_suffix(".partial").replace(target)
+        with replacing(target) as partial:
+            shutil.copyfile(cached, partial)
     elif not filecmp.cmp(cached, target, shallow=False):
         raise DatasetError(f"{target} exists and holds something else. Move it away, or give the dataset another id.")
-    update = _SPENT | {"path": target, "fetched_from": item.source}
-    return [part.model_copy(update=update) for part in parts], [*item.facts["notes"], *notes]
+    for part in parts:
+        console.print("; ".join([f"ok {part.id}", *item.facts["notes"], *notes]))
+    for line in files_by_reason(item.facts["files_not_read"]):
+        console.print(f"  not read: {line}")
+    update = _USED_UP | {"path": target, "fetched_from": item.source}
+    return [part.model_copy(update=update) for part in parts]
 
 
-def _write(table: Path, datasets: list[Dataset], out: Path) -> None:
-    def cell(value: Any) -> Any:
+def _enter(table: TableEditor, dataset: Dataset, parts: list[Dataset], out: Path) -> None:
+    """Give a dataset its rows. One that was not fetched keeps the row that it has."""
+    positions = {row.id: position for position, row in enumerate(table.datasets)}
+    if dataset.id in positions:
+        if parts:
+            row = table.datasets[positions[dataset.id]]
+            own = [part for part in parts if part.id == row.id or part.id not in positions]
+            table.replace(positions[dataset.id], [_changes(row, part, out) for part in own])
+        return
+    for part in parts or [dataset]:
+        if part.id not in positions:
+            table.add(_texts(part, out))
+
+
+def _changes(row: Dataset, fetched: Dataset, out: Path) -> dict[str, str]:
+    before = _texts(row, out)
+    after = _texts(fetched, out)
+    changes = {name: after.get(name, "") for name in before | after if before.get(name) != after.get(name)}
+    # A table without ids names each dataset after its file.
+    if Path(str(fetched.path)).stem != fetched.id:
+        changes["id"] = fetched.id
+    return changes
+
+
+def _texts(dataset: Dataset, out: Path) -> dict[str, str]:
+    def text(value: Any) -> str:
         if isinstance(value, Path):
             return f"./{value.relative_to(out).as_posix()}" if value.is_relative_to(out) else str(value)
-        return "yes" if value is True else value
+        return "yes" if value is True else str(value)
 
-    rows = [{k: cell(v) for k, v in d.model_dump().items() if v is not None and v is not False} for d in datasets]
-    for row, dataset in zip(rows, datasets, strict=True):
-        row["path"] = public_name(row.get("path", ""))
-        # A blank key would mean "none", so one that is simply unset is marked.
-        row |= {key: "auto" for key in ("label_key", "batch_key") if getattr(dataset, key) is None}
-    frame = pd.DataFrame(rows, dtype=object)
-    unset = [key for key in ("label_key", "batch_key") if frame[key].eq("auto").all()]
-    partial = table.with_suffix(".partial")
-    partial.write_text(to_csv(frame.drop(columns=unset)), encoding="utf-8")
-    partial.replace(table)
+    stated = {
+        name: text(value) for name, value in dataset.model_dump().items() if value is not None and value is not False
+    }
+    stated["path"] = public_name(stated.get("path", ""))
+    return {name: value for name, value in stated.items() if value or is_key_field(name)}

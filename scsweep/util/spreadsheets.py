@@ -9,8 +9,8 @@ _FORMULA_STARTS = tuple("=+-@\t\r")
 
 def to_csv(table: pd.DataFrame) -> str:
     """CSV in which text that a spreadsheet would run as a formula is marked as text."""
-    return table.map(_as_text).to_csv(index=False, lineterminator="\n")
+    return table.map(as_text).to_csv(index=False, lineterminator="\n")
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

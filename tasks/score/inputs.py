@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from scsweep.cohort.columns import BATCH, LABEL
+from scsweep.cohort.levels import unify_spellings
 
 from .declaration import Undefined, Values
 
@@ -36,7 +37,7 @@ Columns = Mapping[str, Column]
 
 
 def encode_column(values: Any) -> Column | None:
-    codes, levels = pd.factorize(np.asarray(values, dtype=object))
+    codes, levels = pd.factorize(unify_spellings(np.asarray(values, dtype=object))[0])
     stated = np.array([str(level).strip().lower() not in _MISSING_NAMES for level in levels], bool)
     if not stated.any():
         return None

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from scsweep.errors import ProgramError
 from scsweep.methods.program import Environment
-from scsweep.util.cache import cache_folder
+from scsweep.util.cache import cache_folder, make_in_cache
 from scsweep.util.hashing import digest
 
 from .process import run_logged
@@ -59,7 +59,7 @@ def build(environment: Environment, launch_id: str) -> dict[str, str]:
     """Gives the versions of all that it holds. A failed build is not tried again in the same run."""
     prefix = _prefix(environment)
     versions, log, failure = prefix / "versions.json", prefix.with_suffix(".log"), prefix.with_suffix(".failed")
-    prefix.parent.mkdir(parents=True, exist_ok=True)
+    make_in_cache(prefix.parent)
     with FileLock(prefix.with_suffix(".lock")):
         if not is_built(environment):
             if failure.exists() and (failed := json.loads(failure.read_text()))["run"] == launch_id:

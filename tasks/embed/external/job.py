@@ -14,7 +14,7 @@ from scsweep.methods.shipping.bundle import PackedMethod
 from scsweep.tasks.embed.order import in_file_order, shuffled_rows
 from scsweep.tasks.embed.stage import Embedded, batches_shown
 from scsweep.tasks.embed.validation import varying_embedding
-from scsweep.util.cache import cache_folder
+from scsweep.util.cache import cache_folder, make_in_cache
 
 from .environments import build, variables_in
 from .exchange import read_embedding, read_notes, write_counts
@@ -65,7 +65,7 @@ def embed_by_program(
         "gpu_share": allowed.gpu_share,
     }
     # Not the temporary folder, which is often small or held in memory.
-    (jobs := cache_folder() / "jobs").mkdir(parents=True, exist_ok=True)
+    jobs = make_in_cache(cache_folder() / "jobs")
     with tempfile.TemporaryDirectory(dir=jobs) as scratch, if_worker_dies("rm", "-rf", scratch):
         folder, log = Path(scratch) / "job", Path(scratch) / "log"
         command = _lay_out(program, folder)

@@ -1,10 +1,21 @@
 """Small simulated samples, and ways of saving them."""
 
+import io
+import re
+import shlex
+from pathlib import Path
+
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
+import scipy.io
 from hypothesis import strategies as st
 from scipy import sparse
+
+from scsweep.cohort.load import load_datasets
+from scsweep.cohort.sources import datasets_in
+from scsweep.errors import DatasetError
 
 SYMBOLS = ["CD4", "RPL13", "SLC2A1", "MT-CO1", "TBCE", "TBCE", "ZNF2", "ACTB"]
 
@@ -14,6 +25,71 @@ def sample(seed=0, n=30):
     barcodes = ["".join(np.random.default_rng(i).choice(list("ACGT"), 16)) + "-1" for i in range(n)]
     var = pd.DataFrame({"gene_ids": [f"ENSG{i:011}" for i in range(8)]}, SYMBOLS)
     return anndata.AnnData(sparse.csr_matrix(rng.poisson(2, (n, 8)).astype("f4")), pd.DataFrame(index=barcodes), var)
+
+
+_FAMILIES = ("RPL", "SLC", "ZNF", "TMEM", "KRT")
+GENES = [f"{_FAMILIES[number % 5]}{number + 1}" for number in range(200)]
+BARCODES = ["".join(bases) + "-1" for bases in np.random.default_rng(0).choice(list("ACGT"), (1100, 16))]
+
+
+def cells(seed=0, n=30, depth=1.0):
+    """Simulated cells. Every sample has the same barcodes, with the same expected counts under each."""
+    fixed = np.random.default_rng(0)
+    means = fixed.lognormal(0.3, 1.2, len(GENES)) * fixed.lognormal(0, 0.5, (n, 1)) * depth
+    counts = np.random.default_rng([1, seed]).poisson(means)
+    var = pd.DataFrame({"gene_ids": [f"ENSG{i:011}" for i in range(len(GENES))]}, GENES)
+    return anndata.AnnData(sparse.csr_matrix(counts.astype("f4")), pd.DataFrame(index=BARCODES[:n]), var)
+
+
+def thinned(data, share=0.7):
+    """Some of the same molecules."""
+    kept = np.random.default_rng(2).binomial(data.X.toarray().astype(int), share)
+    return anndata.AnnData(sparse.csr_matrix(kept.astype("f4")), data.obs, data.var)
+
+
+def with_droplets(data, n=15):
+    matrix = sparse.vstack([data.X, sparse.eye(n, data.n_vars) * 2], "csr").astype("f4")
+    return anndata.AnnData(matrix, pd.DataFrame(index=[*data.obs_names, *BARCODES[-n:]]), data.var)
+
+
+def csv_of(data):
+    """With the genes in rows."""
+    return table_of(data).T.to_csv().encode()
+
+
+def mtx_of(matrix):
+    text = io.BytesIO()
+    scipy.io.mmwrite(text, sparse.coo_matrix(matrix).astype(int), symmetry="general")
+    return text.getvalue()
+
+
+def lines_of(names):
+    return "".join(f"{name}\n" for name in names).encode()
+
+
+def h5_of(data):
+    """As Cell Ranger 3 writes it."""
+    content = io.BytesIO()
+    texts = {"barcodes": data.obs_names, "features/name": data.var_names, "features/id": data.var["gene_ids"]}
+    with h5py.File(content, "w") as file:
+        for name in ("data", "indices", "indptr"):
+            file[f"matrix/{name}"] = getattr(data.X, name).astype(int)
+        file["matrix/shape"] = data.shape[::-1]
+        for name, values in texts.items():
+            file[f"matrix/{name}"] = np.array(list(values), "S")
+    return content.getvalue()
+
+
+def loaded(source, **fields):
+    """The one dataset of a source, and how it was read."""
+    (item,) = load_datasets(datasets_in([source], Path(), fields), lambda *_: None)
+    if item.problem:
+        raise DatasetError(item.problem)
+    return anndata.read_h5ad(item.dataset.path), item.facts
+
+
+def advised_patterns(error):
+    return [shlex.split(option)[0] for option in re.findall(r"--files ('[^']*'|\S+)", str(error))]
 
 
 def table_of(data):

@@ -37,7 +37,7 @@ def test_links_in_an_archive_are_not_followed(tmp_path):
         link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
         tar.addfile(link)
         tar.addfile(tarfile.TarInfo("a/escaped"))
-    with pytest.raises(DatasetError, match="Its files: a/escaped"):
+    with pytest.raises(DatasetError, match="a/escaped: it is of no format"):
         read(tmp_path / "x.tar")
     assert not (tmp_path / "escaped").exists()
 
@@ -81,3 +81,10 @@ def test_a_truncated_file_names_itself(tmp_path):
         files[f"matrix.mtx{suffix}"] = files[f"matrix.mtx{suffix}"][:-40]
         with pytest.raises(DatasetError, match=f"^matrix.mtx{suffix} is truncated"):
             read(written(tmp_path / f"folder{suffix}x", files))
+
+
+def test_only_datasets_leave_members_packed(tmp_path):
+    files = {"model.rds": b"weights", "fragments/vocabulary.bam": b"words"}
+    path = written(tmp_path, {"x.tar": tar_of(files)}) / "x.tar"
+    archives.Unpacker(path, tmp_path).unpack(path, tmp_path / "out")
+    assert {name: (tmp_path / "out" / name).read_bytes() for name in files} == files

@@ -39,7 +39,7 @@ def test_cell_tables_for_several_samples_and_for_other_cells(tmp_path):
     with pytest.raises(DatasetError, match="appears twice"):
         CellTable("t", table.drop(columns="sample")).for_cells(obs)
     with pytest.raises(DatasetError, match="names only 0 of the 60 cells"):
-        CellTable("t", table.assign(barcode="x" + table["barcode"])).for_cells(obs)
+        CellTable("t", table.assign(barcode=table["barcode"].str[::-1])).for_cells(obs)
 
 
 def test_a_cell_table_with_a_line_break_or_no_usable_column(tmp_path):
@@ -48,3 +48,23 @@ def test_a_cell_table_with_a_line_break_or_no_usable_column(tmp_path):
     assert list(table.rows.iloc[-1]) == ["b", "B\ncell", "2"]
     with pytest.raises(DatasetError, match="neither labels nor batches"):
         table.require_use([None, "donor"])
+
+
+def test_a_digest_covers_what_decides_a_column_and_nothing_else():
+    rows = pd.DataFrame({"cell": ["a", "b"], "batch": ["1", "2"], "sample": ["x", "x"], "note": ["p", "q"]})
+
+    def digest(table, column="batch"):
+        return CellTable("t", table).digest(column)
+
+    assert digest(rows) == digest(rows[::-1]) == digest(rows.assign(note="edited"))
+    changed = [rows.assign(cell=["b", "a"]), rows.assign(batch=["1", "1"]), rows.assign(sample=["x", "y"])]
+    changed.append(rows.rename(columns={"batch": "sample", "sample": "batch"}))
+    assert len({digest(rows), digest(rows, "sample"), *map(digest, changed)}) == 6
+
+
+@pytest.mark.parametrize("spelling", ["s1:{}x", "s1_{}-1", "{}-1_1", "s1#{}"])
+def test_names_that_other_tools_have_decorated(spelling):
+    barcodes = sample().obs_names
+    obs = pd.DataFrame(index=[spelling.format(name[:-2]) for name in barcodes])
+    table = pd.DataFrame({"barcode": barcodes, "n": range(30)})
+    assert list(CellTable("t", table[::-1]).for_cells(obs)["n"]) == list(range(30))

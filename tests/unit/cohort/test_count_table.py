@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 
+from scsweep.checking import check_sources
 from scsweep.cohort import features
 from scsweep.cohort.readers.count_table import read_dense
 from scsweep.errors import DatasetError
 from tests.helpers import read, read_one
-from tests.unit.cohort.samples import SYMBOLS, WAYS, same, sample, saved, table_of
+from tests.unit.cohort.samples import SYMBOLS, WAYS, cells, loaded, same, sample, saved, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -76,8 +77,24 @@ def test_a_large_table_is_never_dense(tmp_path, monkeypatch):
     header, row = "gene," + ",".join(f"cell{i}" for i in range(500)), ",0" * 499 + ",7"
     (tmp_path / "x.csv").write_text("\n".join([header, *(f"g{i}{row}" for i in range(10_000))]))
     tracemalloc.start()
-    data, _ = read_dense(tmp_path / "x.csv", None)
+    matrix = read_dense(tmp_path / "x.csv", None).parts.parts["X"]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (data.shape, data.X.sum()) == ((500, 10_000), 70_000)
+    assert (matrix.shape, matrix.sum()) == ((500, 10_000), 70_000)
     assert peak < 500 * 10_000 * 4 / 3
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_ids_coordinates_and_totals_are_not_genes_on_either_side(tmp_path, transposed):
+    frame = table_of(cells()).assign(x=3, y=4, nCount_RNA=99, donor_id=2, seurat_clusters=1, Total=7)
+    (frame.T if transposed else frame).to_csv(tmp_path / "x.csv")
+    data, facts = loaded(tmp_path / "x.csv")
+    assert same(data.X, cells().X)
+    assert "x, y, nCount_RNA, donor_id, seurat_clusters, Total" in facts["notes"][0]
+
+
+def test_a_strange_table_among_several_sources_fails_alone(tmp_path, data):
+    (tmp_path / "x.csv").write_text("name,kind\na,b\nc,d\n")
+    strange, good = check_sources([str(tmp_path / "x.csv"), str(data / "a.h5ad")], {}, {})
+    assert "x.csv is not a count table" in strange["error"]
+    assert good["cells"] == 80

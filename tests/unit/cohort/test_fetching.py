@@ -11,35 +11,20 @@ import scsweep
 from scsweep.cli.fetching import fetch_sources
 from scsweep.cohort.cohort_table import read_cohort
 from scsweep.cohort.examples import simulate
+from scsweep.cohort.load import load_datasets
 from scsweep.cohort.remote import collections
 from scsweep.cohort.remote.collections import named_cohort
+from scsweep.cohort.sources import datasets_in
 from scsweep.errors import DatasetError
 from scsweep.util import download
-from tests.archive import CONTENT, URL
-from tests.helpers import cli, read_one, triplet
+from tests.archive import CHALLENGE, CONTENT, URL, geo_record, publish
+from tests.helpers import cli, read_one, triplet, written
 
 UUID = "0" * 8 + "-0000" * 3 + "-" + "1" * 12
 
 
 def get(sha256=None):
     return download.download(URL, sha256, lambda *_: None)
-
-
-def record(accession, target="self"):
-    return f"https://www.ncbi.nlm.nih.gov/geo/query/acc.cgi?acc={accession}&targ={target}&form=text&view=brief"
-
-
-def publish(archive, accession, files, series=None):
-    kind, folder = ("Series", "series") if accession.startswith("GSE") else ("Sample", "samples")
-    place = f"ftp.ncbi.nlm.nih.gov/geo/{folder}/{accession[:-3]}nnn/{accession}/suppl"
-    lines = [
-        f"^{kind.upper()} = {accession}",
-        *(f"!{kind}_supplementary_file_1 = ftp://{place}/{name}" for name in files),
-    ]
-    soft = "\r\n".join([*lines, *[f"!Sample_series_id = {series}"] * bool(series), ""]).encode()
-    archive.files |= {f"https://{place}/{name}": content for name, content in files.items()} | {record(accession): soft}
-    if series:
-        archive.files[record(series, "gsm")] = archive.files.get(record(series, "gsm"), b"") + soft
 
 
 @pytest.fixture
@@ -54,7 +39,9 @@ def geo(archive):
         "GSE1001",
         {"GSE1001_RAW.tar": b"huge", "GSE1001_features.tsv.gz": genes, "GSE1001_tpm.csv.gz": b"huge"},
     )
-    archive.files[record("GSE1002")] = b'<html>Accession "GSE1002" is currently private and is scheduled to be released'
+    archive.files[geo_record("GSE1002")] = (
+        b'<html>Accession "GSE1002" is currently private and is scheduled to be released'
+    )
     return archive
 
 
@@ -149,17 +136,83 @@ def test_the_papers_manifest(archive, shared, tmp_path):
     assert table["modality"].value_counts().to_dict() == {"rna": 100, "atac": 100}
     assert list(table.index[table["restricted"].notna()]) == [f"restricted_{number}" for number in range(1, 7)]
     assert not any(word in (tmp_path / "cohort.csv").read_text() for word in ("BCG", "GSM82486", "GSE266511"))
-    assert table["exclude"].dropna().to_dict() == {
-        **dict.fromkeys(
-            ["GSE183904_GastricHmCancer", "GSE226131_HSCMmAged", "GSE145926_new"], "reserved for a case study"
-        ),
-        "GSE149655_new": "the same files as GSE149655_CAHmCancer",
-        "GSE189357_new": "the same files as GSE189357_lungAdreHmCancer",
-    }
+    assert table["exclude"].dropna().to_dict() == dict.fromkeys(
+        ["GSE183904_GastricHmCancer", "GSE226131_HSCMmAged", "GSE145926_new"], "reserved for a case study"
+    )
+    assert table["files"].eq("first-10x").sum() == 51
+    assert list(table.loc[["endo_GSE84133", "GSE164378_new"], "files"]) == ["*human*", "*RNA_3P*"]
     assert table.loc["GSM8002549_Veh-Veh_R1_filtered_peak_bc_matrix", ["study", "listed_cells"]].fillna(
         ""
     ).tolist() == ["GSE252523", ""]
     assert [len(named_cohort(name)) for name in ("case-studies", "tabula-sapiens")] == [6, 26]
+
+
+def test_a_web_page_is_never_kept_as_the_download(archive):
+    archive.files[URL] = CHALLENGE
+    with pytest.raises(DatasetError, match="sent a web page"):
+        get()
+    archive.files[URL] = CONTENT
+    assert get().read_bytes() == CONTENT
+
+
+def test_403_is_tried_again_at_ncbi_alone(geo):
+    geo.faults[geo_record("GSM2001")] = [403]
+    geo.faults[URL] = [403]
+    assert read_one("GSM2001").n_obs == 60
+    with pytest.raises(DatasetError, match="HTTP 403"):
+        get()
+
+
+@pytest.mark.parametrize("reply", [b"", b"<html>", b"[]", b'{"assets": [1]}'])
+def test_a_strange_reply_is_one_datasets_problem(archive, data, reply):
+    archive.files[f"https://api.cellxgene.cziscience.com/curation/v1/dataset_versions/{UUID}"] = reply
+    remote, local = load_datasets(datasets_in([UUID, data / "a.h5ad"], Path(), {}), lambda *_: None)
+    assert "describes no dataset" in remote.problem
+    assert local.problem is None
+
+
+def test_an_unwritable_cache_names_its_variable(archive, tmp_path, monkeypatch):
+    (tmp_path / "home").write_text("")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    for source in (URL, written(tmp_path / "x", triplet(simulate("rna", 20, 0)))):
+        with pytest.raises(DatasetError, match="Set XDG_CACHE_HOME"):
+            read_one(source)
+
+
+OWN_ROWS = [
+    "\ufeff# My cohort",
+    "ID;Path;URL;My Notes",
+    'mine;;https://example.org/get?id=7;"a; b"',
+    "# to do",
+    "",
+    "theirs;../x.h5ad",
+    "GSM2002;GSM2002;;kept",
+]
+
+
+def test_fetch_changes_only_the_rows_that_it_fetched(geo, tmp_path):
+    table = tmp_path / "cohort.csv"
+    table.write_bytes("\r\n".join(OWN_ROWS).encode())
+    assert fetch_sources(["GSM2002", "GSM2001"], tmp_path, None, table_only=False)
+    assert table.read_bytes().decode().split("\r\n") == [
+        OWN_ROWS[0],
+        f"{OWN_ROWS[1]};modality;study;fetched_from",
+        *OWN_ROWS[2:-1],
+        "GSM2002;./GSM2002.h5ad;;kept;rna;GSE1001;GSM2002",
+        "GSM2001;./GSM2001.h5ad;;;rna;GSE1001;GSM2001",
+        "",
+    ]
+    before = table.read_bytes()
+    assert fetch_sources(["GSM2002"], tmp_path, None, table_only=False)
+    assert table.read_bytes() == before
+
+
+def test_a_new_column_of_keys_leaves_the_other_rows_as_they_read(tmp_path):
+    table = tmp_path / "cohort.csv"
+    table.write_text("\n".join(OWN_ROWS), encoding="utf-8")
+    before = read_cohort(table)
+    assert fetch_sources(["tabula-sapiens"], tmp_path, None, table_only=True)
+    assert read_cohort(table) == before + named_cohort("tabula-sapiens")
 
 
 def test_a_sweep_names_accessions_and_a_cell_table(geo, tmp_path, data, warm_ray):

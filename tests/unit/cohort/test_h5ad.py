@@ -1,4 +1,5 @@
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,7 +57,14 @@ def test_genes_peaks_and_antibodies_are_never_mixed(tmp_path):
 
 @pytest.mark.parametrize(
     ("pattern", "modalities"),
-    [("chr1:{0}00-{0}50", ["atac"]), ("1_{0}00_{0}50", ["atac"]), ("RP11-{0}K2.1", ["rna"]), ("{0}", [])],
+    [
+        ("chr1:{0}00-{0}50", ["atac"]),
+        ("1_{0}00_{0}50", ["atac"]),
+        ("RP11-{0}K2.1", ["rna"]),
+        ("{0}", []),
+        ("NC-000007.11-{0}00-{0}50", ["atac"]),
+        ("HLA-A*01:01:{0}00-{0}50", ["atac"]),
+    ],
 )
 def test_modality_comes_from_feature_names(tmp_path, pattern, modalities):
     assert read_outline(saved(tmp_path, COUNTS, map(pattern.format, range(1, 9))))["modalities"] == modalities
@@ -84,3 +92,43 @@ def test_the_oldest_layout_opens_and_its_scaled_values_are_refused(shared):
     assert read_embeddings(path, ["X_pca"])["X_pca"].shape == (700, 50)
     with pytest.raises(DatasetError, match=r"X has negative values.*raw.X has fractional"):
         read_counts(path, "rna")
+
+
+def test_rs_missing_values_are_missing_in_every_kind_of_column(tmp_path):
+    obs = pd.DataFrame(index=list(map(str, range(30))))
+    obs = obs.assign(factor=pd.Categorical(["a"] * 30), integer=np.int32(1), double=0.5, logical=True, text="x")
+    obs["text"] = [f"x{row}" if row else "NA" for row in range(30)]
+    path = saved(tmp_path, COUNTS, obs=obs)
+    logical = h5py.enum_dtype({"FALSE": 0, "TRUE": 1, "NA": 2}, np.uint8)
+    with h5py.File(path, "r+") as file:
+        columns = {"factor/codes": np.int32([-(2**31)] + [0] * 29), "logical": np.array([2] + [1] * 29, logical)}
+        for name, values in columns.items():
+            attributes = dict(file["obs"].pop(name).attrs)
+            file["obs"].create_dataset(name, data=values).attrs.update(attributes)
+        file["obs/integer"][0] = -(2**31)
+        file["obs/double"][0] = np.nan
+    cells = read_cells(path, **{name: name for name in obs})
+    assert cells.isna().sum().to_dict() == {"cell": 0, **dict.fromkeys(obs, 1)}
+    assert list(cells.iloc[1]) == ["1", "a", "1", "0.5", "True", "x1"]
+
+
+def test_repeated_barcodes_are_numbered_as_anndata_numbers_them(tmp_path):
+    with pytest.warns(UserWarning, match="not unique"):
+        path = saved(tmp_path, COUNTS, obs=pd.DataFrame(index=list("abcdefghij") * 3))
+        data = anndata.read_h5ad(path)
+    data.obs_names_make_unique()
+    assert list(read_cells(path)["cell"]) == list(data.obs_names)
+    assert "20 cells repeat a name" in read_outline(path)["notes"][0]
+
+
+def test_spike_ins_summaries_and_controls_are_not_genes(tmp_path):
+    names = ["ERCC1", "ERCC-00002", "N_unmapped", "__no_feature", "NegPrb3", "CD4_TotalSeqB", "Blank-12", "CD4"]
+    assert list(read_counts(saved(tmp_path, COUNTS, names), "rna").features) == ["ERCC1", "CD4"]
+
+
+def test_a_strange_file_is_its_own_problem(tmp_path):
+    path = saved(tmp_path, COUNTS)
+    with h5py.File(path, "r+") as file:
+        del file["obs/_index"]
+    with pytest.raises(DatasetError, match=r"x\.h5ad cannot be read \(KeyError"):
+        read_outline(path)

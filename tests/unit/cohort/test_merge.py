@@ -1,12 +1,13 @@
 """Joining samples."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
 from scsweep.errors import DatasetError
 from tests.helpers import read, read_one, tar_of, triplet, written
-from tests.unit.cohort.samples import same, sample
+from tests.unit.cohort.samples import GENES, advised_patterns, cells, csv_of, same, sample, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -26,13 +27,47 @@ def test_samples_join_on_ids_with_unique_barcodes_and_a_batch(tmp_path):
     assert same(read_one(tmp_path / "GSE1_RAW.tar", files="gsm2*").X, shuffled.X)
 
 
-def test_samples_that_cannot_be_joined_are_refused(tmp_path):
-    mouse = sample(1)
-    mouse.var["gene_ids"] = mouse.var["gene_ids"].str.replace("ENSG", "ENSMUSG")
-    with pytest.raises(DatasetError, match="share only 0 of 8 features"):
-        read(written(tmp_path / "species", triplet(sample(), "a/") | triplet(mouse, "b/")))
-    with pytest.raises(DatasetError, match="a and copy hold the same cells"):
-        read(written(tmp_path / "twice", triplet(sample(), "a/") | triplet(sample(), "copy/")))
+def as_mouse(data):
+    data.var["gene_ids"] = data.var["gene_ids"].str.replace("ENSG", "ENSMUSG")
+    return data
+
+
+def test_species_are_never_joined_and_the_advice_gives_each(tmp_path):
+    human = triplet(cells(0), "s1_") | triplet(cells(1), "s10_")
+    written(tmp_path, human | triplet(as_mouse(cells(2)), "s2_"))
+    with pytest.raises(DatasetError, match="different species") as refusal:
+        read(tmp_path)
+    first, second = (read_one(tmp_path, files=pattern) for pattern in advised_patterns(refusal.value))
+    assert (first.n_obs, set(first.obs["batch"])) == (60, {"s1", "s10"})
+    assert same(second.X, cells(2).X)
+
+
+def test_a_table_of_symbols_does_not_bridge_two_species(tmp_path):
+    files = triplet(cells(0), "a_") | {"b.csv": csv_of(cells(1))} | triplet(as_mouse(cells(2)), "c_")
+    with pytest.raises(DatasetError, match="different species"):
+        read(written(tmp_path, files))
+
+
+def test_an_undetected_gene_is_a_zero(tmp_path):
+    parts = [cells(seed, depth=0.05) for seed in range(3)]
+    files = {f"{i}.csv": csv_of(part[:, part.X.getnnz(axis=0) > 0]) for i, part in enumerate(parts)}
+    data = read_one(written(tmp_path, files))
+    whole = pd.concat(map(table_of, parts))
+    assert set(data.var_names) == set(whole.columns[whole.any()])
+    assert same(data.X, whole[data.var_names].to_numpy())
+
+
+@pytest.mark.parametrize("depth", [0.05, 20])
+def test_a_gene_outside_a_panel_is_not(tmp_path, depth):
+    first, second = cells(0, depth=depth)[:, :170], cells(1, depth=depth)[:, 30:]
+    data = read_one(written(tmp_path, {"a.csv": csv_of(first), "b.csv": csv_of(second)}))
+    assert list(data.var_names) == GENES[30:170]
+
+
+def test_a_small_panel_does_not_cut_the_other_samples_down(tmp_path):
+    with pytest.raises(DatasetError, match="share only 40 of 200 features") as refusal:
+        read(written(tmp_path, triplet(cells(0), "whole_") | triplet(cells(1)[:, :40], "panel_")))
+    assert [read_one(tmp_path, files=pattern).n_vars for pattern in advised_patterns(refusal.value)] == [200, 40]
 
 
 def peaks(seed, regions, prefix):

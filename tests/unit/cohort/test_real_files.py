@@ -77,7 +77,7 @@ def test_real_files_with_several_parts(shared, tmp_path):
 
 def test_real_anndata_files_are_read_or_refused_with_the_cause(shared):
     paths = sorted(path for kind in ("h5ad", "zarr") for path in (shared / "data/formats" / kind).iterdir())
-    found = {path.name: check_sources([str(path)], {}, {})[0] for path in paths}
+    found = {path.name: check_sources([str(path)], {"modality": "rna"}, {})[0] for path in paths}
     refused = {name: one["error"].split(": ")[1][:16] for name, one in found.items() if one["error"]}
     assert refused == {
         **dict.fromkeys(["10x_pbmc68k_reduced.h5ad", "anndata_v0.5.0.h5ad"], "X has negative v"),
