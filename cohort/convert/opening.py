@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 import zarr
 from anndata import AnnData
 
-from scsweep.cohort import features
 from scsweep.cohort.columns import BATCH
 from scsweep.cohort.counts import NoCountMatrix
 from scsweep.cohort.dataset import Dataset
@@ -195,16 +194,9 @@ class Opener:
         if kind == "long":
             yield Reading(Parts.of(narrow_tables.read_long(path, outline), path.name), "long table", omits_zeros=True)
         elif kind == "one cell":
-            self._add_cell_file(name, outline)
+            self._cell_files.add(name, narrow_tables.read_one_cell(path, outline))
         else:
             yield read_dense(path, self._dataset.orientation, self._known_features)
-
-    def _add_cell_file(self, name: str, outline: delimited.Outline) -> None:
-        path = self._files[name]
-        first_column = [line.partition(outline.separator)[0].strip('" ') for _, line in outline.body(path)]
-        if not features.look_like_features(first_column):
-            raise NoCountMatrix(f"{path.name} is not a count table: it has one column of numbers, and names no genes.")
-        self._cell_files.add(name, narrow_tables.read_one_cell(path, outline))
 
     def _open_cell_files(self) -> None:
         names = self._cell_files.names

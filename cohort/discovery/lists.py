@@ -10,7 +10,7 @@ from scsweep.cohort.file_names import format_of, stem
 
 KINDS = ("barcodes", "features")
 _OUTPUT_NAME = re.compile(r"(?i)(?:feature|peak|gene)[_.]bc[_.]matri(?:x|ces)|cell_feature_matrix|cells_x_genes")
-_MATRIX_WORD = re.compile(r"(?i)(?<![a-z])(?:(?:counts?_)?matrix|(?:raw)?counts?)(?![a-z])")
+_MATRIX_WORD = re.compile(r"(?i)(?<![a-z])(?:matrix|(?:raw)?counts?)(?![a-z])")
 _LIST_WORD = re.compile(
     r"(?i)(?P<barcodes>barcodes?|(?<![a-z])(?:cell_?(?:names|ids?)|col_?names)(?![a-z])|(?<=quants_mat_)rows)"
     r"|(?<![a-z])(?P<features>features?|(?:all_)?genes?(?:[_.]?(?:names|ids?))?|peaks|row_?names|(?<=quants_mat_)cols)"

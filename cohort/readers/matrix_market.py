@@ -22,6 +22,7 @@ _HEADER_WORD = re.compile(
     r"(?i)x|v1|0|bc_wells|index|(?:cell|barcode|gene|feature|peak|chr|chrom|id|name|ensembl|symbol)[a-z_. ]*|"
 )
 _WIDEST_LIST = 500
+_WIDEST_PLAIN_LIST = 6
 _USA_SUFFIXES = ("", "-U", "-A")
 
 
@@ -45,8 +46,9 @@ def matrix_shape(path: Path) -> tuple[int, int]:
 def read_list(path: Path, sizes: tuple[int, ...]) -> pd.DataFrame | None:
     """A barcodes or features file, if it has as many rows as one of `sizes`. Without a header, columns are numbered."""
     try:
-        separator, width = delimited.sniff([line for _, line in delimited.first_lines(path)[-10:]], "\t;, ")
-        if width > _WIDEST_LIST:
+        head = [line for _, line in delimited.first_lines(path)]
+        separator, width = delimited.sniff(head[-10:], "\t;, ")
+        if width > _WIDEST_LIST or (width > _WIDEST_PLAIN_LIST and _heads_counts(delimited.fields(head[0], separator))):
             return None
         lines = [line for _, line in delimited.lines(path) if not line.startswith("#")]
     except delimited.NotATable:
@@ -60,6 +62,10 @@ def read_list(path: Path, sizes: tuple[int, ...]) -> pd.DataFrame | None:
         table.columns = [""] * (table.shape[1] - len(header)) + header
     numbered = all(len(row) > 1 and row[0] in (str(i), str(i + 1)) for i, row in enumerate(rows))  # By R or pandas.
     return table.iloc[:, 1:] if numbered else table
+
+
+def _heads_counts(titles: list[str]) -> bool:
+    return features.look_like_cells(titles) or features.look_like_features(titles)
 
 
 def _is_header(rows: list[list[str]], sizes: tuple[int, ...]) -> bool:

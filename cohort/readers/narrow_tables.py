@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ from scsweep.util import delimited
 Kind = Literal["fragments", "long", "one cell"]
 
 _ROWS_PER_BLOCK = 2**18
+_NAMES_JUDGED = 5000
 _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:[eE]\+?\d+)?")
 _LONG_TITLES = {
     "gene": re.compile(r"(?i)(?:gene|feature|peak|bioproduct)(?:s|[ _.]?(?:id|name|symbol))?"),
@@ -77,12 +79,20 @@ def _long_columns(outline: delimited.Outline) -> dict[str, int] | None:
 
 def _blocks(path: Path, outline: delimited.Outline, count_column: int) -> Iterator[pd.DataFrame]:
     """With numbered columns, and the counts as numbers. A first row that has a number there is no header."""
-    width = len(outline.header)
-    lines = outline.body(path)
-    first = [outline.header] if _NUMBER.fullmatch(outline.header[count_column]) else []
+    lines: Iterator[str] = (line for _, line in outline.body(path))
+    if _NUMBER.fullmatch(outline.header[count_column]):
+        lines = chain([outline.separator.join(outline.header)], lines)
+    columns = range(len(outline.header))
     while block := list(islice(lines, _ROWS_PER_BLOCK)):
-        rows = [delimited.padded(path, record, width) for record in delimited.records(path, block, outline.separator)]
-        table = pd.DataFrame(chain(first, rows), dtype=object)
+        table = pd.read_csv(
+            StringIO("\n".join(block)),
+            sep=outline.separator,
+            names=columns,
+            dtype={column: object for column in columns if column != count_column},
+            na_filter=False,
+            skipinitialspace=True,
+            index_col=False,
+        )
         counts = pd.to_numeric(table[count_column], errors="coerce")
         if counts.isna().any():
             bad = table[counts.isna()].iloc[0]
@@ -91,7 +101,6 @@ def _blocks(path: Path, outline: delimited.Outline, count_column: int) -> Iterat
             )
         table[count_column] = counts
         yield table
-        first = []
 
 
 def _numbered(names: pd.Series, numbers: dict[str, int]) -> np.ndarray:
@@ -121,6 +130,9 @@ def read_long(path: Path, outline: delimited.Outline) -> AnnData:
 def read_one_cell(path: Path, outline: delimited.Outline) -> pd.Series:
     """Counts by gene, from STAR (its unstranded column), HTSeq or featureCounts."""
     column = 1 if len(outline.header) == _STAR_COLUMNS else len(outline.header) - 1
+    names = [line.partition(outline.separator)[0].strip('" ') for _, line in islice(outline.body(path), _NAMES_JUDGED)]
+    if not features.look_like_features(names):
+        raise NoCountMatrix(f"{path.name} is not a count table: it has one column of numbers, and names no genes.")
     table = pd.concat(_blocks(path, outline, column))
     return pd.Series(table[column].to_numpy(np.float32), table[0].to_numpy())
 
@@ -141,7 +153,7 @@ class CellFiles:
         self.names.append(name)
         self._entries.append((counts.to_numpy()[detected], places[detected]))
         if not detected.all():
-            self._references[name] = len(set(places))
+            self._references[name] = len(np.unique(places))
 
     def matrix(self, cell_names: Mapping[str, str]) -> AnnData:
         if lacking := [name for name, size in self._references.items() if size < len(self._genes)]:

@@ -18,6 +18,7 @@ SEPARATORS = "\t;|, "
 """In order of preference. The comma is late because it may be a decimal mark."""
 _SAMPLED_LINES = 40
 _LONGEST_LINE = 2**27
+_CONTENT = re.compile(r'[^\s,;|"]')
 
 Line = tuple[int, str]
 
@@ -36,7 +37,7 @@ def lines(path: Path) -> Generator[Line, None, None]:
                     raise NotATable(f"{path.name}, line {number} is over {_LONGEST_LINE:,} characters. Is it a table?")
                 if "\0" in line:
                     raise NotATable(f"{path.name}, line {number} holds a zero byte. Save it as 'CSV UTF-8'.")
-                if re.search(r'[^\s,;|"]', line):
+                if _CONTENT.search(line):
                     yield number, line.rstrip("\n")
     except UnicodeDecodeError:
         raise NotATable(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
