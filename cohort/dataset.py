@@ -52,6 +52,12 @@ class Dataset(ReadingOptions, BaseModel):
             return None
         return "excluded" if value is True else value
 
+    @field_validator("study")
+    @classmethod
+    def _plain_spaces(cls, value: str | None) -> str | None:
+        """A no-break space would make two studies of one."""
+        return value and " ".join(value.split())
+
     @field_validator("min_features", mode="before")
     @classmethod
     def _any_notation(cls, value: Any) -> Any:

@@ -131,7 +131,7 @@ def _storable(frame: pd.DataFrame) -> pd.DataFrame:
         values = column.array
         if column.dtype == object or isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
             texts = [None if missing else str(value) for value, missing in zip(values, column.isna(), strict=True)]
-            levels = pd.Index(sorted(set(texts) - {None}), dtype=object)
+            levels = pd.Index(sorted({text for text in texts if text is not None}), dtype=object)
             values = pd.Categorical(texts, categories=levels)
         stored[str(name).replace("/", "_").removeprefix("_") or "unnamed"] = values
     return stored

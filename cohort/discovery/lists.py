@@ -71,7 +71,7 @@ def _likeness(matrix: _Name, listed: _Name) -> _Likeness:
 def list_kind(path: str) -> str | None:
     """What the name suggests. Content may still show the file to be a count table."""
     name = _parse(path, _LIST_WORD, _TABLE_WORD) if format_of(path) == "text" else None
-    return name and name.kind
+    return name.kind if name else None
 
 
 class Pairing:

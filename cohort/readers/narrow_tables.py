@@ -21,6 +21,7 @@ Kind = Literal["fragments", "long", "one cell"]
 
 _ROWS_PER_BLOCK = 2**18
 _NAMES_JUDGED = 5000
+_WIDEST_LONG_TABLE = 6
 _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:[eE]\+?\d+)?")
 _LONG_TITLES = {
     "gene": re.compile(r"(?i)(?:gene|feature|peak|bioproduct)(?:s|[ _.]?(?:id|name|symbol))?"),
@@ -59,12 +60,12 @@ def _is_fragment(row: list[str]) -> bool:
 
 def _long_columns(outline: delimited.Outline) -> dict[str, int] | None:
     """The positions of the gene, the cell and the count, as umi_tools writes them by default."""
-    titled = [(position, title) for position, title in enumerate(outline.header) if title]
-    if len(titled) != len(_LONG_TITLES):
+    if len(outline.header) > _WIDEST_LONG_TABLE:
         return None
-    found = {
-        role: position for position, title in titled for role, known in _LONG_TITLES.items() if known.fullmatch(title)
-    }
+    found = {}
+    for role, known in _LONG_TITLES.items():
+        if positions := [position for position, title in enumerate(outline.header) if known.fullmatch(title)]:
+            found[role] = positions[0]
     if len(found) == len(_LONG_TITLES):
         return found
     # Other titles, or none: the barcodes show which column is which.
@@ -106,7 +107,7 @@ def _blocks(path: Path, outline: delimited.Outline, count_column: int) -> Iterat
 def _numbered(names: pd.Series, numbers: dict[str, int]) -> np.ndarray:
     """Each name's number. A new name gets the next one."""
     codes, distinct = pd.factorize(names)
-    return np.array([numbers.setdefault(name, len(numbers)) for name in distinct], np.int32)[codes]
+    return np.array([numbers.setdefault(name.strip(), len(numbers)) for name in distinct], np.int32)[codes]
 
 
 def read_long(path: Path, outline: delimited.Outline) -> AnnData:
@@ -114,16 +115,17 @@ def read_long(path: Path, outline: delimited.Outline) -> AnnData:
     assert columns
     cells: dict[str, int] = {}
     genes: dict[str, int] = {}
-    entries = [
-        (
-            block[columns["count"]].to_numpy(np.float32),
-            _numbered(block[columns["cell"]], cells),
-            _numbered(block[columns["gene"]], genes),
-        )
-        for block in _blocks(path, outline, columns["count"])
-    ]
+    entries = []
+    for block in _blocks(path, outline, columns["count"]):
+        rows = _numbered(block[columns["cell"]], cells)
+        places = _numbered(block[columns["gene"]], genes)
+        entries.append((block[columns["count"]].to_numpy(np.float32), rows, places))
+    if "" in cells or "" in genes:
+        raise DatasetError(f"{path.name} has a row without a gene or a cell, such as a total. Remove it.")
     values, rows, places = map(np.concatenate, zip(*entries, strict=True))
     matrix = sparse.csr_matrix((values, (rows, places)), shape=(len(cells), len(genes)))
+    if matrix.nnz < len(values):
+        raise NoCountMatrix(f"{path.name} has several rows for one gene and cell. Give a file for each sample.")
     return AnnData(matrix, pd.DataFrame(index=list(cells)), pd.DataFrame(index=list(genes)))
 
 

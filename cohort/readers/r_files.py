@@ -305,7 +305,9 @@ def _expanded(form: str, state: RObject, budget: _Budget | None) -> Any:
     if form == "deferred_string":
         numbers = _plain(state.value[0], budget).value
         missing = np.isnan(numbers) if numbers.dtype.kind == "f" else numbers == R_MISSING_INTEGER
-        return np.where(missing, None, np.array([f"{number:.15g}" for number in numbers], dtype=object))
+        texts = np.array([f"{number:.15g}" for number in numbers], dtype=object)
+        texts[missing] = None
+        return texts
     raise DatasetError(
         f"{budget.name} has a vector in the form '{form}', which only R can expand. "
         "In R, save it with saveRDS(object, FILE, version = 2)."

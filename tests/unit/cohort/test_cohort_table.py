@@ -30,6 +30,7 @@ def test_paths_are_relative_to_the_table_and_a_blank_key_means_none(tmp_path):
         CLEAN.replace("id,path,modality,study,batch_key", '"ID","Path",MODALITY,Study,Batch Key'),
         CLEAN.replace(",rna,", ",scRNA-seq,").replace(",50,", ",5.00E+01,").replace("rna/a", "rna\\a"),
         CLEAN.replace(",,", ",NA,"),
+        CLEAN.replace("Kang 2018", "Kang\u00a02018"),
     ],
 )
 def test_other_ways_of_saving_give_the_same_cohort(tmp_path, saved):

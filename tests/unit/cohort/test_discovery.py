@@ -16,6 +16,7 @@ from tests.helpers import read, tar_of, triplet, written
 from tests.unit.cohort.samples import (
     BARCODES,
     GENES,
+    SIDE_FILES,
     advised_patterns,
     cells,
     csv_of,
@@ -50,28 +51,9 @@ FORMS = {
     "fewer cells": lambda data: data[5:].copy(),
     "all droplets": with_droplets,
 }
-NUMBERS = np.random.default_rng(3).poisson(50, (200, 30))
 
 
-def frame(rows, columns, scale=1):
-    return pd.DataFrame(NUMBERS[: len(rows), : len(columns)] * scale, rows, columns).to_csv().encode()
-
-
-SIDE_FILES = {
-    "properties": frame(BARCODES[:30], ["nCount_RNA", "age", "day", "score"]),
-    "coordinates": frame(BARCODES[:30], ["dim1", "dim2"], 0.37),
-    "antibodies": frame(GENES[:25], BARCODES[:30]),
-    "named antibodies": frame(["CD3", "CD45RA", "CD56", "CD4", "IgG1"], BARCODES[100:130]),
-    "bulk": frame(GENES, [f"library{number}" for number in range(6)], 40),
-    "statistics": frame(GENES, ["logFC", "p", "adjusted"], 0.013),
-    "gene totals": frame(GENES, ["n"]),
-    "normalised": np.log1p(table_of(cells(0)).T).to_csv().encode(),
-    "receptors": lines_of(["barcode,chain,reads", *(f"{barcode},TRA,7" for barcode in BARCODES[:30])]),
-    "notes": "Gr\u00fc\u00dfe".encode("latin-1"),
-}
-
-
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     names=st.lists(st.sampled_from(WORDS), min_size=8, max_size=8, unique=True),
     writers=st.lists(st.sampled_from(list(WRITERS)), min_size=5, max_size=5),

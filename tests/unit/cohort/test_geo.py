@@ -10,7 +10,7 @@ from scsweep.errors import DatasetError
 from tests.archive import CHALLENGE, geo_family, geo_record, publish
 from tests.helpers import read, tar_of, triplet
 from tests.unit.cohort.samples import BARCODES, GENES, cells, csv_of, h5_of, loaded, same, thinned
-from tests.unit.cohort.test_discovery import SIDE_FILES, frame
+from tests.unit.cohort.samples import SIDE_FILES, frame
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

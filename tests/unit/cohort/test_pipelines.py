@@ -9,6 +9,7 @@ from scipy import sparse
 
 from scsweep.checking import check_sources
 from scsweep.cohort.cell_table import CellTable
+from scsweep.errors import DatasetError
 from tests.helpers import read, tar_of, triplet, written
 from tests.unit.cohort.samples import (
     GENES,
@@ -224,6 +225,16 @@ def test_a_long_table_in_any_order(tmp_path):
     data, _ = loaded(tmp_path / "x.tsv")
     assert same(data.X, A[data.obs_names, data.var_names].X)
     assert data.X.sum() == A.X.sum()
+
+
+def test_a_long_table_with_spaces_a_further_column_or_a_total(tmp_path):
+    rows = "gene,cell,count,note\nCD4,a,1,x\nCD4 ,b,2,x\nCD8, b ,3,y\n"
+    (tmp_path / "x.csv").write_text(rows)
+    assert table_of(loaded(tmp_path / "x.csv")[0]).to_dict("list") == {"CD4": [1, 2], "CD8": [0, 3]}
+    for further, message in {"Total,,6,": "such as a total", "CD4,a,5,z": "several rows for one gene"}.items():
+        (tmp_path / "x.csv").write_text(rows + further)
+        with pytest.raises(DatasetError, match=message):
+            read(tmp_path / "x.csv")
 
 
 def test_cosmx_cells_match_their_metadata(tmp_path):
