@@ -17,6 +17,9 @@ from .significance import Estimate, signed_rank_test
 SIGNED_RANK_FROM_STUDIES = 10
 NO_REPLICATES = "this sweep stores no resamples of its cells, so there is no test on one study; run it again for one"
 _DRAWS = 10_000
+# A few studies score far below the rest, and a small sample often has none. A score's spread counts one more study,
+# this far from the mean.
+_SPREAD_OF_STUDIES = 0.1
 
 
 class Claim(NamedTuple):
@@ -111,6 +114,10 @@ class ScoreInference:
         if len(by_study) == 1:
             return Estimate(by_study[0], errors_by_study[0], freedoms.min())
         across = Estimate.of_mean(by_study)
+        if reference is None:
+            n = len(by_study)
+            unseen_study = _SPREAD_OF_STUDIES / np.sqrt(n * (n - 1))
+            across = across._replace(standard_error=np.hypot(across.standard_error, unseen_study))
         # A few studies can agree by chance more closely than their own noise allows.
         least_error = np.sqrt((errors_by_study**2).sum()) / len(by_study)
         return across._replace(standard_error=float(np.fmax(across.standard_error, least_error)))

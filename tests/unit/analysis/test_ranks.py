@@ -42,7 +42,9 @@ def test_scores_intervals_and_tests_equal_scipys(seed, n):
     table = ranked(of_scores(scores))
     assert list(table.index) == sorted(scores, key=lambda method: -scores[method].mean())
     for method, values in scores.items():
-        expected = [values.mean(), *stats.ttest_1samp(values, 0).confidence_interval()]
+        squares = ((values - values.mean()) ** 2).sum() + 0.1**2
+        interval = stats.t.interval(0.95, n - 1, values.mean(), np.sqrt(squares / (n - 1) / n))
+        expected = [values.mean(), *np.clip(interval, 0, 1)]
         assert list(table.loc[method, ["score", "score_low", "score_high"]]) == pytest.approx(expected)
     test = stats.ttest_rel if n < 10 else stats.wilcoxon
     p_values = [test(scores[method], scores["pca"]).pvalue for method in "ab"]
