@@ -7,12 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 
 from scsweep.errors import UsageError, require_known
 from scsweep.tasks.score.suites.paper import PAPER
+from scsweep.tasks.store.embeddings import read_embedding
 from scsweep.tasks.store.manifest import DatasetRecord, Manifest, Run
-from scsweep.tasks.store.shards import Store, embedding_array
+from scsweep.tasks.store.shards import Store
 from scsweep.tasks.store.status import ATTEMPT_FIELDS, FailedAttempts, RunResult, Status, read_run
 
 _TABLE_TYPES = {
@@ -102,9 +104,10 @@ class StoredSweep:
     def embedding(self, dataset: str, method: str, seed: int | None = None) -> pd.DataFrame:
         """Cells × dimensions, indexed by the names of the cells that passed the filters."""
         run = self._embedded_run(dataset, method, seed)
-        array = embedding_array(self._store.require("embeddings", run.embed_key).table)
+        cells = self.annotations(dataset).index
+        array = read_embedding(self._store, run.embed_key, np.arange(len(cells))).array
         columns = [f"z{i}" for i in range(array.shape[1])]
-        return pd.DataFrame(array, self.annotations(dataset).index, columns, copy=True)
+        return pd.DataFrame(array, cells, columns, copy=False)
 
     def maps(self, dataset: str, method: str, seed: int | None = None) -> pd.DataFrame:
         """The scored cells' clusters and their UMAP and t-SNE coordinates; ``row`` is the place in `embedding`."""

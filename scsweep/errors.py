@@ -26,6 +26,10 @@ class StorageError(ScsweepError, OSError):
     """The output cannot be written to, as when its disk is full."""
 
 
+class UnstorableResult(ScsweepError):
+    """One result cannot be stored, though others may be."""
+
+
 class ProgramError(ScsweepError):
     """A method's command, or the building of its environment, failed."""
 

@@ -14,7 +14,7 @@ from scsweep.tasks.embed.external.job import Allowance, embed_by_program
 from scsweep.tasks.embed.stage import embed
 from scsweep.tasks.pipeline import Needs, PreparedDataset, prepare_dataset
 from scsweep.tasks.score.declaration import Suite
-from scsweep.tasks.score.inputs import NO_COUNTS, Columns, ScoreInput
+from scsweep.tasks.score.inputs import NO_COUNTS, Columns, SampledEmbedding, ScoreInput
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
 from scsweep.tasks.store.manifest import DatasetRecord
@@ -84,7 +84,7 @@ def embed_job(context: WorkerContext, arguments: EmbedArguments, inputs: Mapping
 class ScoreArguments:
     suites: dict[str, Suite]
     """By the key of each one's scores."""
-    embedding: np.ndarray
+    embedding: np.ndarray | SampledEmbedding
     columns: Columns
     settings: Scoring
 

@@ -101,4 +101,4 @@ def _intact_shards(store: Store, wanted: set[_ShardId]) -> set[_ShardId]:
     # One listing for each kind spares an object store a request for each shard that is absent.
     kinds = {kind for kind, _ in wanted}
     present = [(kind, key) for kind in kinds for key in store.keys(kind) if (kind, key) in wanted]
-    return set(compress(present, store.map(lambda shard: store.intact(*shard) is not None, present)))
+    return set(compress(present, store.map(lambda shard: store.intact(*shard), present)))

@@ -6,15 +6,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from scsweep.errors import StorageError
+from scsweep.errors import StorageError, UnstorableResult
 from scsweep.orchestrator.execution.interface import Outcome, Outcomes
 from scsweep.orchestrator.planning.plan import Plan
 from scsweep.tasks.embed.stage import Embedded
 from scsweep.tasks.score.stage import Scores
-from scsweep.tasks.store.shards import Shard, embedding_table
+from scsweep.tasks.store.embeddings import write_embedding
 from scsweep.tasks.store.status import record_failure
+from scsweep.util.blocks import is_large
 
 from .attempt import Attempt
+from .unscored import UnscoredEmbeddings
 
 PATIENCE_SECONDS = 30
 
@@ -24,13 +26,7 @@ class ResultWriter:
         self._plan = plan
         self._store = plan.store
         self._warn = warn
-        self._unscored: dict[str, Shard] = {}
-
-    def embedding(self, key: str) -> Shard:
-        """Kept in memory from its arrival until it is scored."""
-        if key not in self._unscored:
-            self._unscored[key] = self._store.require("embeddings", key)
-        return self._unscored[key]
+        self.unscored = UnscoredEmbeddings(plan.store)
 
     def write(self, attempt: Attempt, outcomes: Outcomes, *, final: bool) -> None:
         """Waits a while for a full disk to be freed or a store to come back, since the result exists nowhere else."""
@@ -44,11 +40,16 @@ class ResultWriter:
                 if deadline is None:
                     deadline = time.monotonic() + PATIENCE_SECONDS
                     self._warn(f"{error} Trying again for {PATIENCE_SECONDS} s.")
-                if time.monotonic() >= deadline:
+                if time.monotonic() < deadline:
+                    time.sleep(1)
+                elif any(map(_is_large, outcomes.values())):  # Smaller results may still fit.
+                    raise UnstorableResult(f"The embedding could not be stored. {error}") from None
+                else:
                     raise
-                time.sleep(1)
+            except (pa.ArrowException, MemoryError, TypeError, ValueError) as error:
+                raise UnstorableResult(f"The result could not be stored: {error!r}") from None
         if attempt.task.stage == "score":
-            self._unscored.pop(attempt.task.run.embed_key, None)
+            self.unscored.forget(attempt.task.run.embed_key)
 
     def _write_outcome(self, attempt: Attempt, key: str, outcome: Outcome, *, final: bool) -> None:
         stage = attempt.task.stage
@@ -81,16 +82,19 @@ class ResultWriter:
 
     def _write_embedding(self, key: str, embedded: Embedded, info: dict[str, Any]) -> None:
         info = info | {"notes": embedded.notes, "used_batches": embedded.used_batches}
-        table = embedding_table(embedded.array)
-        self._store.write("embeddings", key, table, info)
-        self._unscored[key] = Shard(table, info)
+        write_embedding(self._store, key, embedded.array, info)
+        self.unscored.add(key, embedded.array, info)
 
     def _write_scores(self, attempt: Attempt, key: str, scores: Scores, info: dict[str, Any]) -> None:
         (suite,) = (name for name, score_key in attempt.score_keys.items() if score_key == key)
         if self._plan.configuration.suites[suite].stores_cells:
             self._store.write("maps", key, scores.per_cell, {})
         stages = {
-            "embed": self.embedding(attempt.task.run.embed_key).info,
+            "embed": self.unscored.info(attempt.task.run.embed_key),
             "score": info | {"notes": scores.notes, "details": scores.details},
         }
         self._store.write("scores", key, scores.table, stages)
+
+
+def _is_large(outcome: Outcome) -> bool:
+    return isinstance(outcome.value, Embedded) and is_large(outcome.value.array.nbytes)

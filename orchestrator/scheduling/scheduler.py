@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from scsweep.errors import UnstorableResult
 from scsweep.orchestrator.execution.interface import Died, Event, Executor, Failure, Job, JobResult, Outcomes, Started
 from scsweep.orchestrator.planning.plan import Plan
 from scsweep.orchestrator.planning.requests import Request, first_request
@@ -198,6 +199,13 @@ class Scheduler:
         self._end_attempt(attempt, JobResult(attempt.failed_with(failure, self._executor.now())))
 
     def _end_attempt(self, attempt: Attempt, result: JobResult) -> None:
+        try:
+            self._store_and_follow(attempt, result)
+        except UnstorableResult as error:
+            failure = Failure("error", str(error), unmeasured=True)
+            self._store_and_follow(attempt, JobResult(attempt.failed_with(failure, self._executor.now())))
+
+    def _store_and_follow(self, attempt: Attempt, result: JobResult) -> None:
         task = attempt.task
         outcomes = result.outcomes
         failure = _first_failure(outcomes)

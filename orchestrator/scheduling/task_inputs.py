@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from scsweep.cohort.columns import BATCH
 from scsweep.orchestrator.execution import jobs
@@ -13,13 +13,18 @@ from scsweep.orchestrator.planning.tasks import Task
 from scsweep.tasks.embed.external.job import Allowance
 from scsweep.tasks.pipeline import Needs, columns_of
 from scsweep.tasks.score.inputs import Columns, codes_of
+from scsweep.tasks.score.stage import rows_read
 from scsweep.tasks.store.keys import from_counts_key
-from scsweep.tasks.store.shards import embedding_array
 
 from .attempt import Attempt
 from .result_writer import ResultWriter
 
 _CACHED_DATASETS = 64
+
+
+class _Cells(NamedTuple):
+    n_cells: int
+    columns: Columns
 
 
 class TaskInputs:
@@ -32,7 +37,7 @@ class TaskInputs:
             user: task.key for task in tasks if task.stage == "prepare" for user in task.with_descendants()
         }
         self._users_left = Counter(self._prepare_key_of.values())
-        self._columns = lru_cache(_CACHED_DATASETS)(self._read_columns)
+        self._cells = lru_cache(_CACHED_DATASETS)(self._read_cells)
 
     @property
     def n_prepared(self) -> int:
@@ -76,7 +81,7 @@ class TaskInputs:
         dataset = self._plan.manifest.datasets[run.dataset]
         method = self._plan.configuration.methods[run.method]
         allowance = Allowance(request.cpus, request.usable_gpu_share, request.time_limit, self._plan.manifest.launch_id)
-        batches = codes_of(self._columns(dataset.cells_key), BATCH)
+        batches = codes_of(self._cells(dataset.cells_key).columns, BATCH)
         arguments = jobs.EmbedArguments(run.embed_key, method, run.seed, batches, allowance)
         inputs = {jobs.MATRICES: self._prepared[dataset.prepare_key][jobs.MATRICES]}
         return Job(jobs.embed_job, arguments, request, inputs, uses_own_cuda=method.program is not None)
@@ -86,8 +91,10 @@ class TaskInputs:
         configuration = self._plan.configuration
         dataset = self._plan.manifest.datasets[run.dataset]
         suites = {key: configuration.suites[name] for name, key in attempt.score_keys.items()}
-        embedding = embedding_array(self._writer.embedding(run.embed_key).table)
-        arguments = jobs.ScoreArguments(suites, embedding, self._columns(dataset.cells_key), configuration.scoring)
+        n_cells, columns = self._cells(dataset.cells_key)
+        choose_rows = partial(rows_read, suites.values(), n_cells, columns, configuration.scoring)
+        embedding = self._writer.unscored.to_score(run.embed_key, n_cells, choose_rows)
+        arguments = jobs.ScoreArguments(suites, embedding, columns, configuration.scoring)
         inputs = {
             suite.name: self._prepared[dataset.prepare_key][from_counts_key(dataset, suite.from_counts)]
             for suite in suites.values()
@@ -95,5 +102,6 @@ class TaskInputs:
         }
         return Job(jobs.score_job, arguments, attempt.request, inputs)
 
-    def _read_columns(self, cells_key: str) -> Columns:
-        return columns_of(self._plan.store.require("cells", cells_key).table.to_pandas())
+    def _read_cells(self, cells_key: str) -> _Cells:
+        cells = self._plan.store.require("cells", cells_key).table.to_pandas()
+        return _Cells(len(cells), columns_of(cells))

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from scsweep.errors import EmbeddingError
+from scsweep.util.blocks import row_blocks
 
 
 def varying_embedding(result: Any, n_cells: int) -> np.ndarray:
     embedding = checked_embedding(result, n_cells)
-    if (embedding == embedding[0]).all():
+    if all((embedding[block] == embedding[0]).all() for block in row_blocks(embedding)):
         raise EmbeddingError("The embedding is constant: every cell is at the same point.")
     return embedding
 
@@ -18,7 +19,8 @@ def varying_embedding(result: Any, n_cells: int) -> np.ndarray:
 def checked_embedding(result: Any, n_cells: int | None = None) -> np.ndarray:
     """`result` as a finite cells × dimensions array, float32 if it was and float64 otherwise."""
     array = as_matrix(result, n_cells)
-    if n_bad := int((~np.isfinite(array)).any(axis=1).sum()):
+    n_finite = sum(int(np.isfinite(array[block]).all(axis=1).sum()) for block in row_blocks(array))
+    if n_bad := len(array) - n_finite:
         raise EmbeddingError(f"The embedding has NaN or infinite values in {n_bad} of {len(array)} cells.")
     return array
 

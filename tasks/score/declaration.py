@@ -64,6 +64,11 @@ class Suite:
     by_default: bool = False
     brings: tuple[str, ...] = ()
     """The suites that run whenever this one is named."""
+    rows: Function | None = None
+    """Takes the number of cells, their columns and the settings, and gives the only rows that `compute` indexes.
+
+    With it, no others are sent of a large embedding.
+    """
 
     @property
     def all_roles(self) -> list[str]:

@@ -81,10 +81,28 @@ class CountsInput:
 
 
 @dataclass(frozen=True)
+class SampledEmbedding:
+    """It has the whole embedding's length, and is indexed by arrays of its row numbers."""
+
+    n_cells: int
+    rows: np.ndarray
+    points: np.ndarray
+
+    def __len__(self) -> int:
+        return self.n_cells
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        if not np.isin(rows, self.rows).all():
+            raise IndexError("A suite read rows of the embedding that its `rows` function does not give.")
+        return self.points[np.searchsorted(self.rows, rows)]
+
+
+@dataclass(frozen=True)
 class ScoreInput:
     """What a suite's function is given."""
 
-    embedding: np.ndarray
+    embedding: np.ndarray | SampledEmbedding
+    """An array, unless the suite declares its `rows`."""
     columns: Columns = field(default_factory=dict)
     from_counts: Any = NO_COUNTS
     """What the suite's `FromCounts` gave, which may be `Undefined`."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .declaration import Undefined
-from .inputs import ScoreInput
+from .inputs import Columns, SampledEmbedding, ScoreInput
 from .neighbours import Neighbours, nearest
 from .pairwise import Pairwise
 from .settings import Scoring
@@ -28,6 +28,16 @@ def probe_rows(n: int, settings: Scoring) -> np.ndarray:
     return uniform_rows(n, settings.max_probe_cells, settings)
 
 
+def rows_probed(n_cells: int, columns: Columns, settings: Scoring) -> np.ndarray:
+    """The `rows` of a suite that reads `probe_rows`."""
+    return probe_rows(n_cells, settings)
+
+
+def rows_scored(n_cells: int, columns: Columns, settings: Scoring) -> np.ndarray:
+    """The `rows` of a suite that reads `scored_sample`."""
+    return uniform_rows(n_cells, settings.max_cells, settings)
+
+
 def stratified_rows(rows: np.ndarray, strata: list[np.ndarray], settings: Scoring) -> np.ndarray:
     """Evenly spaced through the shuffled strata, which gives each its share to within one cell."""
     if len(rows) <= (most := settings.max_label_cells):
@@ -37,7 +47,9 @@ def stratified_rows(rows: np.ndarray, strata: list[np.ndarray], settings: Scorin
     return np.sort(rows[order[np.arange(most) * len(rows) // most]])
 
 
-def scored_sample(embedding: np.ndarray, settings: Scoring) -> tuple[np.ndarray, Pairwise] | Undefined:
+def scored_sample(
+    embedding: np.ndarray | SampledEmbedding, settings: Scoring
+) -> tuple[np.ndarray, Pairwise] | Undefined:
     """The rows that the quadratic metrics read, and all their distances."""
     rows = uniform_rows(len(embedding), settings.max_cells, settings)
     points = _points(embedding, rows)
@@ -54,7 +66,7 @@ def searched(inputs: ScoreInput, rows: np.ndarray) -> Sample | Undefined:
     return inputs.searches[key]
 
 
-def _points(embedding: np.ndarray, rows: np.ndarray) -> np.ndarray | Undefined:
+def _points(embedding: np.ndarray | SampledEmbedding, rows: np.ndarray) -> np.ndarray | Undefined:
     points = embedding[rows].astype(np.float64)
     if len(rows) < MIN_CELLS:
         return Undefined(f"these metrics need {MIN_CELLS} cells")

@@ -1,15 +1,17 @@
 """One suite of metrics on one embedding."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from scsweep.util.threads import pinned
 
 from .declaration import Suite, Undefined, load_function
-from .inputs import ScoreInput, only_roles
+from .inputs import Columns, ScoreInput, only_roles
 from .settings import Scoring
 
 _SCORES = pa.schema({"metric": pa.string(), "value": pa.float64(), "status": pa.string(), "reason": pa.string()})
@@ -39,3 +41,13 @@ def _row(metric: str, value: float | Undefined) -> dict[str, str | float]:
     if not math.isfinite(value):
         raise FloatingPointError(f"The metric {metric} came out as {value}.")
     return {"metric": metric, "status": "ok", "value": float(value)}
+
+
+def rows_read(suites: Iterable[Suite], n_cells: int, columns: Columns, settings: Scoring) -> np.ndarray:
+    """Those that any of the suites reads, in rising order."""
+    is_read = np.zeros(n_cells, bool)
+    for suite in suites:
+        if suite.rows is None:
+            return np.arange(n_cells)
+        is_read[load_function(suite.rows)(n_cells, only_roles(columns, suite.roles), settings)] = True
+    return np.flatnonzero(is_read)

@@ -2,9 +2,9 @@
 
 import os
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -18,6 +18,7 @@ from scsweep.util.hashing import sha256
 
 _PARTIAL = ".partial"
 _REQUESTS_AT_ONCE = 32
+_BUFFER_BYTES = 2**16
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -38,6 +39,11 @@ class Files:
             self._fs, self._base = fs.LocalFileSystem(), str(self.root)
 
     def put(self, name: str, content: bytes) -> None:
+        with self.writing(name) as stream:
+            stream.write(content)
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[pa.NativeFile]:
         """Write a file so that a reader, or a crash, sees all of it or none."""
         target = f"{self._base}/{name}"
         # An object appears only once it is whole.
@@ -45,8 +51,8 @@ class Files:
         try:
             for path in () if self.is_remote else (target, partial):
                 self._fs.create_dir(path.rpartition("/")[0])
-            with self._fs.open_output_stream(partial, compression=None) as stream:
-                stream.write(content)
+            with self._fs.open_output_stream(partial, compression=None, buffer_size=_BUFFER_BYTES) as stream:
+                yield stream
             if not self.is_remote:
                 self._fs.move(partial, target)
         except OSError as error:
@@ -58,11 +64,20 @@ class Files:
             ) from None
 
     def get(self, name: str) -> bytes | None:
+        with self.reading(name) as file:
+            return None if file is None else file.read()
+
+    def reading(self, name: str) -> AbstractContextManager[pa.NativeFile | None]:
+        """None if there is no such file."""
         try:
-            with self._fs.open_input_file(f"{self._base}/{name}") as file:
-                return file.read()
+            return self._fs.open_input_file(f"{self._base}/{name}")
         except (FileNotFoundError, NotADirectoryError):
-            return None
+            return nullcontext()
+
+    def stamp(self, name: str) -> tuple[int | None, int | None]:
+        """A file's size and modification time, if it exists."""
+        info = self._fs.get_file_info(f"{self._base}/{name}")
+        return info.size, info.mtime_ns
 
     def has(self, name: str) -> bool:
         return self._fs.get_file_info(f"{self._base}/{name}").type != fs.FileType.NotFound

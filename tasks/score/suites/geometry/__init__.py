@@ -24,6 +24,7 @@ GEOMETRY = Suite(
     version=1,
     metrics=PROBES,
     compute=f"{__name__}.metrics:probe_metrics",
+    rows="scsweep.tasks.score.sampling:rows_probed",
     settings=("scoring_seed", "max_probe_cells"),
     roles=(LABEL, BATCH),
     from_counts=FromCounts("expression_neighbours", f"{__name__}.expression:expression_neighbours", roles=(BATCH,)),

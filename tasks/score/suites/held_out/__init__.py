@@ -16,6 +16,7 @@ HELD_OUT = Suite(
         ),
     ),
     compute=f"{__name__}.metrics:held_out_metrics",
+    rows="scsweep.tasks.score.sampling:rows_probed",
     settings=("scoring_seed", "max_probe_cells"),
     roles=(BATCH,),
     from_counts=HELD_OUT_FEATURES,

@@ -37,6 +37,7 @@ LABELS = Suite(
     version=1,
     metrics=(*BIOLOGY, *MIXING),
     compute=f"{__name__}.metrics:label_metrics",
+    rows=f"{__name__}.metrics:rows_read",
     settings=("scoring_seed", "max_label_cells", "min_label_cells"),
     roles=(LABEL, BATCH),
     stores_cells=True,

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from scsweep.cohort.columns import BATCH, LABEL
 from scsweep.tasks.score.declaration import Undefined, Values, undefined
-from scsweep.tasks.score.inputs import MISSING, ScoreInput, SuiteResult, dense_codes
+from scsweep.tasks.score.inputs import MISSING, Columns, ScoreInput, SuiteResult, codes_of, dense_codes
 from scsweep.tasks.score.sampling import searched, stratified_rows
 from scsweep.tasks.score.settings import Scoring
 
@@ -71,3 +72,11 @@ def _scored_rows(
         rare = np.bincount(labels[rows])[labels[rows]] < settings.min_label_cells
         notes["n_in_rare_labels"], rows = int(rare.sum()), rows[~rare]
     return rows, notes | {"n_scored": len(rows)}
+
+
+def rows_read(n_cells: int, columns: Columns, settings: Scoring) -> np.ndarray:
+    labels = _with_two_levels(codes_of(columns, LABEL))
+    batches = _with_two_levels(codes_of(columns, BATCH))
+    if labels is None and batches is None:
+        return np.arange(0)
+    return _scored_rows(labels, batches, settings)[0]

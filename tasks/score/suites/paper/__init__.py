@@ -45,6 +45,7 @@ PAPER = Suite(
     version=1,
     metrics=(*COMPACTNESS, *PROJECTION, *INTRINSIC),
     compute=f"{__name__}.metrics:paper_metrics",
+    rows="scsweep.tasks.score.sampling:rows_scored",
     settings=(*LEIDEN_SETTINGS, "clustering", "n_clusters", "min_dist", "perplexity"),
     stores_cells=True,
     by_default=True,

@@ -25,6 +25,7 @@ SCORE = Suite(
         Metric("free_mixing", "higher", "How far that agreement crosses batches", uses_held_out=True),
     ),
     compute=f"{__name__}.metrics:score_metrics",
+    rows=f"{__name__}.metrics:rows_read",
     settings=("scoring_seed", "max_probe_cells", "min_label_cells"),
     roles=(LABEL, BATCH, DONOR),
     from_counts=FromCounts("held_out_signal", f"{__name__}.label_free:held_out_signal", roles=(BATCH, DONOR)),

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from scsweep.cohort.columns import BATCH, DONOR
+from scsweep.cohort.columns import BATCH, DONOR, LABEL
 from scsweep.tasks.score.declaration import Undefined, Values
-from scsweep.tasks.score.inputs import ScoreInput, SuiteResult, codes_of
+from scsweep.tasks.score.inputs import Columns, ScoreInput, SuiteResult, codes_of
 from scsweep.tasks.score.sampling import probe_rows
 from scsweep.tasks.score.settings import Scoring
 
@@ -56,3 +56,9 @@ def _notes(inputs: ScoreInput, labelled: np.ndarray | Undefined, settings: Scori
         "n_donors": count(DONOR),
         "batch_determines_label": explained,
     }
+
+
+def rows_read(n_cells: int, columns: Columns, settings: Scoring) -> np.ndarray:
+    probes = probe_rows(n_cells, settings)
+    labelled = labelled_rows(codes_of(columns, LABEL), settings)
+    return probes if isinstance(labelled, Undefined) else np.union1d(probes, labelled)

@@ -16,6 +16,7 @@ STABILITY = Suite(
         Metric("leiden_ari_min", None, "Lowest of those ten indices", reference=PAPER_MODEL),
     ),
     compute=f"{__name__}.metrics:stability_metrics",
+    rows="scsweep.tasks.score.sampling:rows_scored",
     settings=LEIDEN_SETTINGS,
     stores_cells=True,
 )
