@@ -16,18 +16,40 @@ if TYPE_CHECKING:
     from .errors import NotApplicable, UsageError
     from .methods.contract import Data, method
     from .methods.program import Published, program
+    from .tasks.score.declaration import Metric, Suite
+    from .tasks.score.inputs import SuiteResult
+    from .tasks.score.registry import register_suite
 
-__all__ = ["Data", "NotApplicable", "Published", "Results", "UsageError", "load", "method", "program", "run", "score"]
+__all__ = [
+    "Data",
+    "Metric",
+    "NotApplicable",
+    "Published",
+    "Results",
+    "Suite",
+    "SuiteResult",
+    "UsageError",
+    "load",
+    "method",
+    "program",
+    "register_suite",
+    "run",
+    "score",
+]
 
 _HOMES = {
     "Data": ".methods.contract",
+    "Metric": ".tasks.score.declaration",
     "NotApplicable": ".errors",
     "Published": ".methods.program",
     "Results": ".analysis.results",
+    "Suite": ".tasks.score.declaration",
+    "SuiteResult": ".tasks.score.inputs",
     "UsageError": ".errors",
     "load": ".api",
     "method": ".methods.contract",
     "program": ".methods.program",
+    "register_suite": ".tasks.score.registry",
     "run": ".api",
     "score": ".api",
 }

@@ -1,4 +1,4 @@
-"""Small maps for the dataset pages. There is one for each grid cell, which is too many for matplotlib."""
+"""Small maps for the dataset pages. There is one for each run, which is too many for matplotlib."""
 
 from pathlib import Path
 
