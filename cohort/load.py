@@ -124,6 +124,10 @@ def _loaded(dataset: Dataset, source: str, folder: Path, part: _Converted, parts
     listed = str(getattr(dataset, "listed_cells", ""))
     if listed.isdigit() and int(listed) != n_cells:
         facts["notes"] = [*facts["notes"], f"{n_cells:,} cells were read, where the cohort lists {int(listed):,}"]
+    if dataset.cell_table and isinstance(dataset.path, Path) and dataset.cell_table.is_relative_to(dataset.path):
+        table = dataset.cell_table.relative_to(dataset.path).as_posix()
+        facts["files_read"] = sorted({*facts["files_read"], table})
+        facts["files_not_read"] = {name: why for name, why in facts["files_not_read"].items() if name != table}
     return LoadedDataset(own.model_copy(update=settled), source, facts, part_of=part_of)
 
 

@@ -8,7 +8,9 @@ from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from scsweep.cohort.examples import simulate
 from scsweep.util import download
+from tests.helpers import triplet
 
 URL = "https://example.org/x.bin"
 CONTENT = bytes(range(256)) * 2000
@@ -41,6 +43,22 @@ def publish(server, accession, files, series=None, **fields):
     else:
         records = [server.files[geo_record(one)] for one in (accession, *server.samples[accession])]
         server.files[geo_family(accession)] = gzip.compress(b"".join(records))
+
+
+def publish_simulated_series(archive):
+    """A series of two simulated samples that share a features file, beside files that hold no counts."""
+    for seed, accession in enumerate(["GSM2001", "GSM2002"]):
+        files = triplet(simulate("rna", 60, seed), f"{accession}_s_")
+        genes = files.pop(f"{accession}_s_features.tsv.gz")
+        publish(archive, accession, files | {f"{accession}_fragments.tsv.gz": b"huge"}, "GSE1001")
+    publish(
+        archive,
+        "GSE1001",
+        {"GSE1001_RAW.tar": b"huge", "GSE1001_features.tsv.gz": genes, "GSE1001_tpm.csv.gz": b"huge"},
+    )
+    archive.files[geo_record("GSE1002")] = (
+        b'<html>Accession "GSE1002" is currently private and is scheduled to be released'
+    )
 
 
 class Archive(BaseHTTPRequestHandler):

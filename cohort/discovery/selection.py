@@ -121,14 +121,14 @@ def _pipeline_part(candidate: Candidate) -> int:
 
 
 def _side_files(candidates: list[Candidate]) -> dict[str, str]:
-    runs = {(one.path[: _pipeline_part(one)], one.pipeline): one.path for one in candidates if one.pipeline}
+    runs = {(one.path[: _pipeline_part(one)], one.pipeline) for one in candidates if one.pipeline}
     reasons = {}
-    for (prefix, pipeline), matrix in runs.items():
+    for prefix, pipeline in sorted(runs, key=lambda run: (run[0], run[1].name)):
         if pipeline.side_files is None:
             continue
         for other in candidates:
             if other.path.startswith(prefix) and re.fullmatch(pipeline.side_files, other.path.removeprefix(prefix)):
-                reasons[other.path] = f"{pipeline.name} writes it beside each sample's counts, such as {matrix}"
+                reasons[other.path] = f"it is a side file of {pipeline.name}"
     return reasons
 
 

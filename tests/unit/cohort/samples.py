@@ -140,5 +140,3 @@ SIDE_FILES = {
     "receptors": lines_of(["barcode,chain,reads", *(f"{barcode},TRA,7" for barcode in BARCODES[:30])]),
     "notes": "Gr\u00fc\u00dfe".encode("latin-1"),
 }
-
-

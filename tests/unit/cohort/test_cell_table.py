@@ -9,7 +9,7 @@ from scsweep.cohort.cell_table import CellTable
 from scsweep.cohort.readers.h5ad import read_cells
 from scsweep.errors import DatasetError
 from tests.helpers import read_one, triplet, written
-from tests.unit.cohort.samples import WAYS, sample, saved
+from tests.unit.cohort.samples import WAYS, loaded, sample, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -68,3 +68,10 @@ def test_names_that_other_tools_have_decorated(spelling):
     obs = pd.DataFrame(index=[spelling.format(name[:-2]) for name in barcodes])
     table = pd.DataFrame({"barcode": barcodes, "n": range(30)})
     assert list(CellTable("t", table[::-1]).for_cells(obs)["n"]) == list(range(30))
+
+
+def test_a_cell_table_in_the_datasets_folder_counts_as_read(tmp_path):
+    written(tmp_path, triplet(sample()) | {"types.csv": b"cell,cell_type\na,T\nb,B\n"})
+    assert list(loaded(tmp_path)[1]["files_not_read"]) == ["types.csv"]
+    _, facts = loaded(tmp_path, cell_table=tmp_path / "types.csv")
+    assert ("types.csv" in facts["files_read"], facts["files_not_read"]) == (True, {})

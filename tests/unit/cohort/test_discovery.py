@@ -4,7 +4,6 @@ import gzip
 
 import anndata
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,7 +24,6 @@ from tests.unit.cohort.samples import (
     loaded,
     mtx_of,
     same,
-    table_of,
     thinned,
     with_droplets,
 )

@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-import scsweep
 from scsweep.cli.fetching import fetch_sources
 from scsweep.cohort.cohort_table import read_cohort
 from scsweep.cohort.examples import simulate
@@ -17,7 +16,7 @@ from scsweep.cohort.remote.collections import named_cohort
 from scsweep.cohort.sources import datasets_in
 from scsweep.errors import DatasetError
 from scsweep.util import download
-from tests.archive import CHALLENGE, CONTENT, URL, geo_record, publish
+from tests.archive import CHALLENGE, CONTENT, URL, geo_record, publish_simulated_series
 from tests.helpers import cli, read_one, triplet, written
 
 UUID = "0" * 8 + "-0000" * 3 + "-" + "1" * 12
@@ -29,19 +28,7 @@ def get(sha256=None):
 
 @pytest.fixture
 def geo(archive):
-    """A series of two simulated samples that share a features file, beside files that hold no counts."""
-    for seed, accession in enumerate(["GSM2001", "GSM2002"]):
-        files = triplet(simulate("rna", 60, seed), f"{accession}_s_")
-        genes = files.pop(f"{accession}_s_features.tsv.gz")
-        publish(archive, accession, files | {f"{accession}_fragments.tsv.gz": b"huge"}, "GSE1001")
-    publish(
-        archive,
-        "GSE1001",
-        {"GSE1001_RAW.tar": b"huge", "GSE1001_features.tsv.gz": genes, "GSE1001_tpm.csv.gz": b"huge"},
-    )
-    archive.files[geo_record("GSE1002")] = (
-        b'<html>Accession "GSE1002" is currently private and is scheduled to be released'
-    )
+    publish_simulated_series(archive)
     return archive
 
 
@@ -213,36 +200,3 @@ def test_a_new_column_of_keys_leaves_the_other_rows_as_they_read(tmp_path):
     before = read_cohort(table)
     assert fetch_sources(["tabula-sapiens"], tmp_path, None, table_only=True)
     assert read_cohort(table) == before + named_cohort("tabula-sapiens")
-
-
-def test_a_sweep_names_accessions_and_a_cell_table(geo, tmp_path, data, warm_ray):
-    labels = simulate("rna", 60, 0).obs.rename(columns={"cell_type": "Cell Type"}).assign(note="")
-    labels.to_csv(tmp_path / "cells.csv", sep=";")
-    sources = [
-        {"path": "GSM2001", "modality": "atac", "cell_table": tmp_path / "cells.csv"},
-        {"path": "GSE1001", "exclude": "a pilot"},
-        "GSE1002",
-        {"id": "restricted_1", "restricted": "yes"},
-    ]
-
-    def sweep():
-        return scsweep.run(sources, ["pca"], out=tmp_path / "out", controls=False, suites=["labels", "held_out"])
-
-    assert "GSE1001 would be fetched" in cli("run", "GSE1001", "--out", tmp_path / "out", "--dry-run").stdout
-    assert not geo.asked
-    results = sweep()
-    assert results.cells().set_index("dataset")["status"].to_dict() == {
-        **{"GSM2001": "ok", "GSE1001": "ok"},
-        **{"GSE1002": "failed", "restricted_1": "failed"},
-    }
-    assert list(results.rank()["datasets"]) == ["GSM2001"]
-    assert list(results.annotations("GSM2001")["label"]) == list(labels["Cell Type"])
-
-    def keys(results):
-        return results.table().query("dataset == 'GSM2001' and metric == 'ari'")[["embed_key", "score_key"]].iloc[0]
-
-    labels.assign(note="edited").to_csv(tmp_path / "cells.csv")
-    assert keys(sweep()).equals(keys(results))
-    labels.assign(**{"Cell Type": ["a", "b"] * 30}).to_csv(tmp_path / "cells.csv")
-    assert list(keys(sweep()) == keys(results)) == [True, False]
-    assert Path(results.datasets().loc["GSM2001", "source"]).name == "GSM2001"

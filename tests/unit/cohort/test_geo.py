@@ -9,8 +9,7 @@ from scsweep.cohort.cohort_table import read_cohort
 from scsweep.errors import DatasetError
 from tests.archive import CHALLENGE, geo_family, geo_record, publish
 from tests.helpers import read, tar_of, triplet
-from tests.unit.cohort.samples import BARCODES, GENES, cells, csv_of, h5_of, loaded, same, thinned
-from tests.unit.cohort.samples import SIDE_FILES, frame
+from tests.unit.cohort.samples import BARCODES, GENES, SIDE_FILES, cells, csv_of, frame, h5_of, loaded, same, thinned
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
