@@ -1,4 +1,4 @@
-"""A 200 × 32 grid of tiny simulated cells: what orchestration costs, and whether random kills change anything.
+"""A 200 × 32 grid of tiny simulated datasets: what orchestration costs, and whether random kills change anything.
 
 python -m benchmarks.overnight calm OUT_DIR [SUITES]
 python -m benchmarks.overnight chaos OUT_DIR [SUITES]
@@ -24,7 +24,7 @@ from tests.helpers import SCSWEEP, isolated, shards, wait_for
 from tests.system.clusters.rig import HOST, RAY, kill_family, ray_variables
 
 N_DATASETS, N_METHODS, N_KILLS = 200, 32, 56
-N_CELLS = N_DATASETS * N_METHODS
+N_RUNS = N_DATASETS * N_METHODS
 WINDOW = "def window(data, *, first: int = 0):\n    return data.X[:, first : first + 10]\n"
 
 
@@ -61,11 +61,11 @@ def calm(folder: Path, suites: str) -> None:
     driver = psutil.Popen(run, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while driver.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            if (done := n_embedded(out)) < N_CELLS:
-                memory[done * 5 // N_CELLS] = round(driver.memory_info().rss / 2**20)
+            if (done := n_embedded(out)) < N_RUNS:
+                memory[done * 5 // N_RUNS] = round(driver.memory_info().rss / 2**20)
         time.sleep(1)
     wall, results = time.perf_counter() - start, scsweep.load(out)
-    assert results.status()["ok"] == N_CELLS
+    assert results.status()["ok"] == N_RUNS
     from scsweep.tasks.store.shards import Store
 
     preparing = sum(Store(out).require("cells", key).info["seconds"] for key in Store(out).keys("cells"))
@@ -74,9 +74,9 @@ def calm(folder: Path, suites: str) -> None:
         len(os.sched_getaffinity(0)),
     )
     print(f"{wall:.0f} s on {cores} cores, of which the tasks' own work is {work / cores:.0f} s")
-    overhead = 1000 * (wall - work / cores) / N_CELLS
-    print(f"all else: {overhead:.1f} ms a cell, or {overhead * cores:.1f} core-ms")
-    print(f"the driver's MB after each fifth of the cells: {list(memory.values())}")
+    overhead = 1000 * (wall - work / cores) / N_RUNS
+    print(f"all else: {overhead:.1f} ms a run, or {overhead * cores:.1f} core-ms")
+    print(f"the driver's MB after each fifth of the runs: {list(memory.values())}")
     start = time.perf_counter()
     again = subprocess.run([sys.executable, "-X", "importtime", *run[1:]], capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in again.stderr.splitlines()}
@@ -109,7 +109,7 @@ def chaos(folder: Path, suites: str) -> None:
     log = (folder / "chaos.log").open("w")
     driver, kills, first_seen = psutil.Popen(run, stdout=log, stderr=log), Counter(), {}
 
-    for milestone in sorted(rng.sample(range(N_CELLS - 200), N_KILLS)):
+    for milestone in sorted(rng.sample(range(N_RUNS - 200), N_KILLS)):
         wait_for(lambda: time.sleep(0.1) or n_embedded(out) >= milestone or driver.poll() is not None, 600)  # noqa: B023
         victim = rng.choices(["worker", "node", "driver"], [6, 2, 2])[0]
         if victim == "driver":
@@ -152,11 +152,11 @@ def compare(first: Path, second: Path) -> None:
         page = client.search_runs([experiment], "tags.status = 'ok'", page_token=token)
         runs, token = [*runs, *((run.info.run_name, run.data.metrics) for run in page)], page.token
     tracked = dict(runs)
-    assert len(runs) == len(tracked) == N_CELLS
+    assert len(runs) == len(tracked) == N_RUNS
     for row in table.itertuples():
         value = tracked[f"{row.dataset} / {row.method} / seed {row.seed}"].get(row.metric, np.nan)
         assert np.array_equal(value, row.value, equal_nan=True)
-    print(f"{N_CELLS} cells, each once and equal to the calm run's, in the shards and in MLflow")
+    print(f"{N_RUNS} runs, each once and equal to the calm run's, in the shards and in MLflow")
 
 
 if __name__ == "__main__":

@@ -120,6 +120,8 @@ class ScoreInput:
 
 @dataclass(frozen=True)
 class SuiteResult:
+    """What a suite's function gives: by metric, a number or `Undefined`."""
+
     values: Values
     per_cell: dict[str, np.ndarray] = field(default_factory=dict)
     """Columns to keep for figures; ``row`` says which cells they describe."""

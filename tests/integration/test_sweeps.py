@@ -29,6 +29,7 @@ def request_in(folder):
         "settings": {"epochs": 1},
         "out": str(folder / "out"),
         "controls": False,
+        "tracking": False,
     }
 
 
@@ -53,8 +54,8 @@ def to_do(folder, **changes):
     }
 
 
-def both(*cells):
-    return {"embed": list(cells), "score": list(cells)}
+def both(*runs):
+    return {"embed": list(runs), "score": list(runs)}
 
 
 def test_results_hold_what_scoring_the_embedding_gives(finished):
@@ -62,7 +63,7 @@ def test_results_hold_what_scoring_the_embedding_gives(finished):
     assert results.status() == {"ok": 5, "failed": 0, "skipped": 1, "pending": 0}
     table = pd.read_parquet(finished / "out/results.parquet")
     assert list(table.columns[:7]) == ["dataset", "method", "seed", "metric", "value", "status", "reason"]
-    assert len(table) == 6 * (13 + 1 + 20 + 12)
+    assert len(table) == 6 * (6 + 13 + 1 + 20 + 12)
     assert set(table.query("dataset == 'peaks' and method == 'pca'")["reason"]) == {"pca does not apply to ATAC data"}
     z = results.embedding("a", "vae")
     assert list(z.index) == list(results.maps("a", "vae").index) == [f"cell{i}" for i in range(80)]
@@ -97,7 +98,7 @@ def test_each_change_recomputes_just_what_depends_on_it(copy):
     everything = ["a/mine", "a/pca", "a/vae", "peaks/mine", "peaks/vae"]
     assert to_do(copy) == both()
     assert to_do(copy, label_key="") == {"embed": [], "score": everything}
-    assert to_do(copy, label_key="", suites=["paper", "held_out"]) == both()
+    assert to_do(copy, label_key="", suites=["paper"]) == both()
     assert to_do(copy, settings={"epochs": 2}) == both("a/vae", "peaks/vae")
     assert to_do(copy, settings={"epochs": 1, "resolution": 2}) == {"embed": [], "score": everything}
     assert to_do(copy, settings={"epochs": 1, "max_mito": 0.5}) == both(*everything[:3])
@@ -137,7 +138,7 @@ def test_identical_datasets_run_once_and_count_as_one_study(tmp_path, data):
     assert list(results.rank().loc[0, ["n_datasets", "n_studies"]]) == [2, 1]
 
 
-def test_failures_stay_with_their_own_cells_and_are_tried_again(tmp_path, data):
+def test_failures_stay_with_their_own_runs_and_are_tried_again(tmp_path, data):
     flag, crashed = str(tmp_path / "mended"), str(tmp_path / "crashed")
 
     def raises(data):
@@ -181,7 +182,7 @@ def test_failures_stay_with_their_own_cells_and_are_tried_again(tmp_path, data):
     shown = cli("status", out, "--tracebacks").stdout
     assert all(part in shown for part in ("not [today]", 'raise RuntimeError("not', "about to fail"))
     assert results.table().query("status == 'failed'")["value"].isna().all()
-    assert results.rank().set_index("method").loc["raises", "mean_rank"] == 6
+    assert results.rank().set_index("method").loc["raises", "score"] == 0
     with pytest.raises(scsweep.UsageError, match="is failed: RuntimeError"):
         results.embedding("a", "raises")
 
@@ -217,30 +218,30 @@ def test_the_verdict_on_labelled_and_unlabelled_data(tmp_path, data):
     files = [{"path": data / "pbmc.h5ad"}, {"path": data / "a.h5ad"}, {"path": data / "b.h5ad", "label_key": ""}]
     files.append(files[-1] | {"id": "one_batch", "batch_key": ""})
     results = scsweep.run(files, ["pca", "ica", "harmony", everything], out=tmp_path)
-    assert results.status() == {"ok": 30, "failed": 0, "skipped": 2, "pending": 0}
+    assert results.status() == {"ok": 34, "failed": 0, "skipped": 2, "pending": 0}
     assert set(results.cells()["reason"].dropna()) == {"harmony needs two batches"}
     ranks = results.rank()
     assert ranks.groupby(["basis", "scope"], sort=False)["datasets"].first().to_dict() == {
         ("labels", "all"): "a, pbmc",
         ("labels", "with harmony"): "a",
-        ("held_out", "all"): "one_batch",
-        ("held_out", "not ranked"): "b",
+        ("held_out", "all"): "b, one_batch",
+        ("held_out", "with harmony"): "b",
     }
-    for _, table in ranks.dropna(subset="mean_rank").groupby(["basis", "scope"]):
-        by_role = table.groupby("role")["mean_rank"]
-        assert by_role.min()["control"] > by_role.median()["ranked"]
-    assert list(ranks.query("role == 'apart'")["method"]) == ["everything"]
+    for _, table in ranks.groupby(["basis", "scope"]):
+        by_role = table.groupby("role")["score"]
+        assert by_role.max()["control"] < by_role.min()["ranked"]
+    assert set(ranks.query("saw_held_out")["method"]) == {"everything"}
     assert set(ranks.query("uses_batches")["method"]) == {"harmony"}
     assert results.controls().set_index(["metric", "control"]).loc[("asw", "control-blobs"), "beats_median"]
     assert results.cells().set_index(["dataset", "method"]).loc[("pbmc", "pca"), "labels.n_scored"] == 693
-    shown = cli("compare", tmp_path).stdout
-    assert all(part in shown for part in ("asw †", "harmony *", "ranked by held-out", "everything (may have seen"))
+    shown = cli("compare", tmp_path, "--all", "--metrics", "asw").stdout
+    assert all(part in shown for part in ("asw †", "harmony *", "on held-out features", "everything (may have seen"))
 
     before = shards(tmp_path)
     alone = scsweep.run(files, ["pca", "ica", "harmony", everything], out=tmp_path, controls=False).rank()
     pd.testing.assert_frame_equal(alone, ranks.query("role != 'control'").reset_index(drop=True))
     assert shards(tmp_path) == before
-    assert "too loosely to rank by" in results.report().read_text()
+    assert "2 dataset(s) without labels are ranked apart" in results.report().read_text()
 
 
 def test_stored_embeddings_compete_and_follow_their_cells(tmp_path, data):

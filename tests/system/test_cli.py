@@ -77,7 +77,9 @@ def test_from_init_to_compare(tmp_path, data):
     assert json.loads(cli("status", out, "--json").stdout) == {"ok": 4, "failed": 5, "skipped": 1, "pending": 0}
 
     shown = cli("compare", out).stdout
-    assert all(part in shown for part in ("each method minus ccvgae", "whitened_pcs", "too few studies", "mean rank"))
+    assert all(part in shown for part in ("ranked by agreement with labels", "whitened_pcs", "RNA: the answer"))
+    shown = cli("compare", out, "--metrics", "asw").stdout
+    assert all(part in shown for part in ("each method minus ccvgae", "only the score can be tested"))
     table = pd.read_csv(io.StringIO(cli("compare", out, "--reference", "pca", "--csv", "-").stdout))
     assert list(table["difference"]) == pytest.approx(list(scsweep.load(out).compare("pca")["difference"]), nan_ok=True)
     assert "Did you mean 'pca'" in cli("compare", out, "--reference", "pcaa").stderr
@@ -90,7 +92,7 @@ def test_score_reads_obsm_and_a_bad_entry_fails_alone(tmp_path, data):
     file.write_h5ad(tmp_path / "x.h5ad")
     run = cli("score", tmp_path / "x.h5ad", "--embeddings", "X_good,X_nan", "--csv", tmp_path / "scores.csv")
     assert run.returncode == 1
-    assert "X_nan: 46 failed: The embedding has NaN" in run.stdout
+    assert "X_nan: 52 failed: The embedding has NaN" in run.stdout
     good = pd.read_csv(tmp_path / "scores.csv").query("embedding == 'X_good'")
     expected = scsweep.score(z, file.obs["cell_type"], file.obs["batch"]).dropna()
     assert good.set_index("metric")["value"][expected.index].to_dict() == pytest.approx(expected.to_dict())

@@ -13,8 +13,8 @@ FOLDERS = {"orchestrator", "analysis", "tasks", "methods", "cohort"}
 
 def test_public_names():
     assert scsweep.__all__ == [
-        *("Data", "NotApplicable", "Published", "Results", "UsageError"),
-        *("load", "method", "program", "run", "score"),
+        *("Data", "Metric", "NotApplicable", "Published", "Results", "Suite", "SuiteResult", "UsageError"),
+        *("load", "method", "program", "register_suite", "run", "score"),
     ]
     assert all(getattr(scsweep, name).__doc__ for name in scsweep.__all__)
 
@@ -57,9 +57,10 @@ def test_a_built_wheel_runs_beside_a_users_own_modules(tmp_path, data):
 def test_the_demo(tmp_path):
     run = cli("demo", cwd=tmp_path)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.endswith(f"Open the atlas: {(tmp_path / 'runs/demo/report/index.html').as_uri()}\n")
+    assert f"Open the atlas: {(tmp_path / 'runs/demo/report/index.html').as_uri()}\n" in run.stdout
     results = scsweep.load(tmp_path / "runs/demo")
-    assert results.status() == {"ok": 160, "failed": 0, "skipped": 16, "pending": 0}
+    assert run.stdout.endswith(f"{results.answer()['text'].iloc[-1]}\n")
+    assert results.status() == {"ok": 176, "failed": 0, "skipped": 16, "pending": 0}
     assert {name.partition("_")[0] for name in results.cells()["dataset"]} == {"pbmc68k", "simulated"}
     paired = results.compare(metrics=["asw", "ari", "held_out"])
     assert paired["note"].isna().all()

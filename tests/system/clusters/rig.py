@@ -45,7 +45,7 @@ def ray_variables(home):
 
 def gated_sweep(data, scratch, out):
     options = (
-        f"--methods {scratch}/gated.py:gated --set gate={out}.gate --seeds 0,1,2,3 --suites held_out --no-controls"
+        f"--methods {scratch}/gated.py:gated --set gate={out}.gate --seeds 0,1,2,3 --suites geometry --no-controls"
     )
     return [str(data / "a.h5ad"), *options.split(), "--workers", "1", "--out", str(out)]
 
