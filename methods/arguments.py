@@ -41,5 +41,6 @@ def _checked(method: Method, parameter: inspect.Parameter, value: Any) -> Any:
             annotation = eval(annotation, getattr(inspect.unwrap(method.function), "__globals__", {}))
         except NameError:  # Imported for type checkers only.
             return value
+    # Inside a tuple, because pydantic refuses a config for a model or a dataclass on its own.
     with validating("Setting ", field=f"{method.name}.{parameter.name}"):
         return TypeAdapter(tuple[annotation], config=_CONFIG).validate_python((value,))[0]  # type: ignore[valid-type]

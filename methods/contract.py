@@ -20,7 +20,7 @@ CONTROL = "control"
 """The family of methods that are scored and placed, but never compete."""
 Function = Callable[..., Any]
 Resources = Mapping[str, float] | Callable[[int, int], Mapping[str, float]]
-"""What a method asks for, or a function of a file's cells and features that says so."""
+"""A method's resource requests, or a function from a file's numbers of cells and features to them."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Method:
     family: str = "user"
     citation: str = ""
     fixed: Mapping[str, Any] = field(default_factory=dict)
-    """Arguments that make this method what it is, and so are not settings."""
+    """Arguments that define the method, which a user cannot set."""
     resources: Resources = field(default_factory=dict)
     seconds: float = 60
     """About how long 3,000 cells take on a CPU. Slow methods start first."""
@@ -87,8 +87,8 @@ class Method:
     def __post_init__(self) -> None:
         if self.input not in get_args(Input):
             raise UsageError(f"Method '{self.name}': {unknown('input', self.input, get_args(Input))}")
-        for modality in self.modalities - set(MODALITIES):
-            raise UsageError(f"Method '{self.name}': {unknown('modality', modality, MODALITIES)}")
+        if unsupported := self.modalities - set(MODALITIES):
+            raise UsageError(f"Method '{self.name}': {unknown('modality', min(unsupported, key=str), MODALITIES)}")
         if not inspect.signature(self.function).parameters:
             raise UsageError(f"Method '{self.name}' must take the data first: def {self.name}(data, *, seed)")
 
@@ -98,12 +98,9 @@ class Method:
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The settings that a user may change."""
-        _, *rest = inspect.signature(self.function).parameters.values()
-        return {
-            p.name: p
-            for p in rest
-            if p.name not in {"seed", *self.fixed} and p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)
-        }
+        _data, *rest = inspect.signature(self.function).parameters.values()
+        named = [p for p in rest if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        return {p.name: p for p in named if p.name != "seed" and p.name not in self.fixed}
 
 
 @overload
@@ -151,38 +148,30 @@ def method(
     seconds
         About how long it takes on 3,000 cells, until it has been timed. Slow methods start first.
     """
-    for option in unexpected:
-        options = [
-            "input",
-            "modalities",
-            "name",
-            "uses_batches",
-            "gpu",
-            "version",
-            "family",
-            "citation",
-            "resources",
-            "seconds",
-        ]
-        raise UsageError(unknown("option of scsweep.method", option, options))
+    if unexpected:
+        raise UsageError(unknown("option of scsweep.method", next(iter(unexpected)), keyword_options(method)))
 
     def declare(function: Function) -> Method:
         title = name or getattr(function, "__name__", "")
         if not title.strip("<>") or title == "<lambda>":
             raise UsageError(f"{function!r} has no name. Give it one: scsweep.method(f, name='mine').")
         return Method(
-            function,
-            title,
-            input,
-            frozenset([modalities] if isinstance(modalities, str) else modalities),
-            (inspect.getdoc(function) or "").partition("\n")[0],
-            uses_batches,
-            gpu,
-            str(version),
-            family,
-            citation,
+            function=function,
+            name=title,
+            input=input,
+            modalities=frozenset([modalities] if isinstance(modalities, str) else modalities),
+            description=(inspect.getdoc(function) or "").partition("\n")[0],
+            uses_batches=uses_batches,
+            gpu=gpu,
+            version=str(version),
+            family=family,
+            citation=citation,
             resources=resources or {},
             seconds=seconds,
         )
 
     return declare if function is None else declare(function)
+
+
+def keyword_options(function: Function) -> list[str]:
+    return [p.name for p in inspect.signature(function).parameters.values() if p.kind is p.KEYWORD_ONLY]

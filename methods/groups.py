@@ -32,7 +32,7 @@ _FACTORISATIONS = (
 RNA_BASELINES = (*_FACTORISATIONS, SCVI, *REGULARISED)
 ATAC_BASELINES = (classical.lsi, PEAKVI, POISSONVI)
 
-# The first four are the paper's figures, each with that figure's reference.
+# The first four groups match the paper's figures, and each starts with the method that the others are compared with.
 GROUPS = {
     "ablation": (CCVGAE, *ABLATIONS),
     "encoders": (CCVGAE, *OTHER_ENCODERS),
@@ -41,8 +41,20 @@ GROUPS = {
     "integration": (harmony, SCVI_BATCH),
     "seurat": SEURAT,
     "foundation": (
-        *(CELLAMA, SCGPT, SCFOUNDATION, SCVI_CENSUS, SCIMILARITY, UCE, GENEPT_W),
-        *(CELLPLM, SCCELLO, LANGCELL, SCPRINT, CELLFM, SCBERT, SCGPT_INTEGRATED),
+        CELLAMA,
+        SCGPT,
+        SCFOUNDATION,
+        SCVI_CENSUS,
+        SCIMILARITY,
+        UCE,
+        GENEPT_W,
+        CELLPLM,
+        SCCELLO,
+        LANGCELL,
+        SCPRINT,
+        CELLFM,
+        SCBERT,
+        SCGPT_INTEGRATED,
     ),
     "controls": CONTROLS,
 }

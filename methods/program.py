@@ -13,11 +13,13 @@ from typing import Any, Literal, get_args
 
 from scsweep.errors import UsageError, unknown
 
-from .contract import Method, method
+from .contract import Method, keyword_options, method
 
 Format = Literal["h5ad", "mtx"]
 Packages = str | Path | Sequence[str]
-_AS_IN_METHOD = {"gpu", "version", "family", "citation", "resources", "seconds"}
+_RESERVED_SETTINGS = ("data", "seed", "weights", "code")
+_SCRIPT = re.compile(r"[\w.-]+\.(?:py|r|sh|jl)", re.IGNORECASE)
+_LONGEST_FILE_NAME = 254
 _PINNED = {"pip": re.compile(r"[\w.\[\],-]+ *(==[^*,]+|@ *\S+)"), "conda": re.compile(r"\w[\w.:-]*==?[^*,]+")}
 
 
@@ -37,16 +39,16 @@ class Published:
 
     licence: str
     page: str
-    """Where a person reads about them, and gets what `urls` does not."""
+    """The publisher's page, where a user downloads any file that `urls` lacks."""
     files: Sequence[str] = (".",)
-    """The files and subfolders that the program reads. They must be there, and they make the checksum."""
+    """The files and subfolders that the program reads. All are required, and the checksum covers them."""
     urls: Mapping[str, str] = field(default_factory=dict)
     """By path in the folder. A path that ends in a slash takes an archive's contents."""
 
 
 @dataclass(frozen=True)
 class Program:
-    """Stands where a method has its function. The embed stage runs it; see `tasks.programs`."""
+    """The `function` of a method that is a command. `tasks.embed.external` runs it."""
 
     command: tuple[str, ...]
     files: Mapping[str, Path]
@@ -60,18 +62,18 @@ class Program:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        parameter = inspect.Parameter
+        data = inspect.Parameter("data", inspect.Parameter.POSITIONAL_ONLY)
         settings = [
-            parameter(name, parameter.KEYWORD_ONLY, default=value, annotation=_checked_as(value))
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value, annotation=_annotation_for(value))
             for name, value in self.defaults.items()
         ]
-        return inspect.Signature([parameter("data", parameter.POSITIONAL_ONLY), *settings])
+        return inspect.Signature([data, *settings])
 
     def __call__(self, data: object, **settings: Any) -> Any:
         raise UsageError("A program runs only in a sweep: scsweep.run(..., methods=[it]).")
 
 
-def _checked_as(default: Any) -> Any:
+def _annotation_for(default: Any) -> Any:
     return type(default) if isinstance(default, bool | int | float | str) else inspect.Parameter.empty
 
 
@@ -94,13 +96,13 @@ def program(
     folder: str | Path | None = None,
     **declaration: Any,
 ) -> Method:
-    """Declare a command as an embedding method. It starts anew for each grid cell, in a folder that holds the counts.
+    """Declare a command as an embedding method. It starts anew for each run, in a folder that holds the counts.
 
     Parameters
     ----------
     command
         Its words, or a line that is split as a shell would, with no expansion. A word that names a file in `folder`
-        travels with it, and is part of its key.
+        is copied to the worker, and its contents are part of the method's key.
     pip, pip_no_deps, conda
         Pinned packages (``"numpy==2.2.6"``, ``"r-base=4.5.3"``), or a file with one a line. Each node builds them once
         into an environment, which comes first on the command's ``PATH``. With none, it runs on the node as it is.
@@ -119,36 +121,59 @@ def program(
     modalities, gpu, version, family, citation, resources, seconds
         As in `method`.
     """
-    home = Path(folder or Path(sys._getframe(1).f_globals.get("__file__", "here")).parent).absolute()
+    if not folder:
+        declaring_file = sys._getframe(1).f_globals.get("__file__")
+        folder = Path(declaring_file).parent if declaring_file else Path.cwd()
+    home = Path(folder).absolute()
     words = tuple(shlex.split(command) if isinstance(command, str) else map(str, command))
     if not words:
         raise UsageError(f"Method '{name}' has an empty command.")
     if format not in get_args(Format):
         raise UsageError(f"Method '{name}': {unknown('format', format, get_args(Format))}")
-    for option in declaration.keys() - _AS_IN_METHOD:
-        known = {*inspect.signature(program).parameters, *_AS_IN_METHOD} - {"declaration"}
-        raise UsageError(f"Method '{name}': {unknown('option of a program', option, known)}")
-    for setting in settings or {}:
-        if not str(setting).isidentifier() or setting in ("data", "seed", "weights", "code"):
+    _check_options(name, declaration)
+    defaults = dict(settings or {})
+    for setting in defaults:
+        if not str(setting).isidentifier() or setting in _RESERVED_SETTINGS:
             raise UsageError(f"Method '{name}': '{setting}' cannot be a setting's name. Choose another.")
-    given = {key: asset for key, asset in {"weights": weights, "code": code}.items() if asset is not None}
-    folders = {key: "" if isinstance(a, Published) else str(home / Path(a).expanduser()) for key, a in given.items()}
-    declared = Program(
-        words,
-        _files(name, home, words, [files] if isinstance(files, str) else list(files)),
-        Environment(
-            _packages(name, home, "conda", conda),
-            _packages(name, home, "pip", pip),
-            _packages(name, home, "pip", pip_no_deps),
+
+    assets = {}
+    for setting, asset in {"weights": weights, "code": code}.items():
+        if isinstance(asset, Published):
+            assets[setting] = asset
+            defaults[setting] = ""
+        elif asset is not None:
+            assets[setting] = Published(licence="", page="")
+            defaults[setting] = str(home / Path(asset).expanduser())
+
+    function = Program(
+        command=words,
+        files=_files(name, home, words, [files] if isinstance(files, str) else list(files)),
+        environment=Environment(
+            conda=_packages(name, home, "conda", conda),
+            pip=_packages(name, home, "pip", pip),
+            pip_no_deps=_packages(name, home, "pip", pip_no_deps),
         ),
-        {key: asset if isinstance(asset, Published) else Published("", "") for key, asset in given.items()},
-        format,
-        needs_batches,
-        {**(settings or {}), **folders},
+        assets=assets,
+        format=format,
+        needs_batches=needs_batches,
+        defaults=defaults,
     )
-    uses_batches |= needs_batches
-    options: dict[str, Any] = {"input": "all_counts", "modalities": modalities, "uses_batches": uses_batches}
-    return replace(method(declared, name=name, **options, **declaration), description=description)
+    declared = method(
+        function,
+        name=name,
+        input="all_counts",
+        modalities=modalities,
+        uses_batches=uses_batches or needs_batches,
+        **declaration,
+    )
+    return replace(declared, description=description)
+
+
+def _check_options(name: str, declaration: Mapping[str, Any]) -> None:
+    # A program's input is always all the counts.
+    known = {"command", *keyword_options(program), *keyword_options(method)} - {"input"}
+    if unexpected := declaration.keys() - known:
+        raise UsageError(f"Method '{name}': {unknown('option of a program', min(unexpected), known)}")
 
 
 def _files(name: str, home: Path, words: Sequence[str], listed: list[str]) -> dict[str, Path]:
@@ -156,10 +181,11 @@ def _files(name: str, home: Path, words: Sequence[str], listed: list[str]) -> di
         if not (home / file).is_file():
             raise UsageError(f"Method '{name}': file not found: {home / file}")
     for word in words:
-        if re.fullmatch(r"(?i)[\w./-]+\.(?:py|r|sh|jl)", word) and "/" not in word and not (home / word).is_file():
+        if _SCRIPT.fullmatch(word) and not (home / word).is_file():
             raise UsageError(f"Method '{name}': its script {word} is not in {home}. Correct the command.")
     # A longer word is code or text, and the system would refuse it as a name.
-    return {word: home / word for word in [*words, *listed] if len(word) < 255 and (home / word).is_file()}
+    candidates = [word for word in [*words, *listed] if len(word) <= _LONGEST_FILE_NAME]
+    return {word: home / word for word in candidates if (home / word).is_file()}
 
 
 def _packages(name: str, home: Path, tool: str, given: Packages) -> tuple[str, ...]:
@@ -170,7 +196,8 @@ def _packages(name: str, home: Path, tool: str, given: Packages) -> tuple[str, .
             raise UsageError(f"Method '{name}': file not found: {home / given}")
         else:
             given = [str(given)]
-    packages = {package for line in given if (package := re.sub(r"(^|\s)#.*", "", line).strip())}
+    without_comments = (re.sub(r"(^|\s)#.*", "", line).strip() for line in given)
+    packages = {line for line in without_comments if line}
     for package in packages:
         if not _PINNED[tool].fullmatch(package.partition(";")[0].strip()):
             raise UsageError(

@@ -1,4 +1,4 @@
-"""From what a user names to a declared method."""
+"""Finding the method that a user names."""
 
 import importlib.util
 import sys
@@ -43,7 +43,8 @@ def found(wanted: str | Method | Function) -> Iterator[Method]:
 def installed_names() -> list[str]:
     """Methods that other packages offer. One cannot take the place of a built-in method or group."""
     names = entry_points(group=ENTRY_POINT_GROUP).names
-    return sorted(name for name in names if name.lower() not in BUILTIN.keys() | GROUPS.keys())
+    taken = BUILTIN.keys() | GROUPS.keys()
+    return sorted(name for name in names if name.lower() not in taken)
 
 
 def named(name: str) -> Method:
@@ -87,22 +88,30 @@ def _executed(path: Path) -> Iterator[dict[str, object]]:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
-    before, bytecode = set(sys.modules), sys.dont_write_bytecode
+    modules_before = set(sys.modules)
+    dont_write_bytecode = sys.dont_write_bytecode
+    sys.modules[name] = module
     # Cached bytecode is checked by whole seconds, and would hide a quick edit.
-    sys.modules[name], sys.dont_write_bytecode = module, True
+    sys.dont_write_bytecode = True
     sys.path.insert(0, str(path.parent))
     importlib.invalidate_caches()
     try:
-        try:
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-        except (Exception, SystemExit) as error:
-            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-            where = f", line {lines[-1]}" if lines else ""
-            raise UsageError(f"{path}{where} failed to load: {type(error).__name__}: {error}") from error
+        _run_file(path, vars(module))
         yield vars(module)
     finally:
         # The next sweep in this process must read these files afresh.
-        for loaded in [loaded for loaded in set(sys.modules) - before if is_users(loaded)]:
+        users_modules = [loaded for loaded in set(sys.modules) - modules_before if is_users(loaded)]
+        for loaded in users_modules:
             del sys.modules[loaded]
         sys.path.remove(str(path.parent))
-        sys.dont_write_bytecode = bytecode
+        sys.dont_write_bytecode = dont_write_bytecode
+
+
+def _run_file(path: Path, namespace: dict[str, object]) -> None:
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), namespace)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        where = f", line {lines[-1]}" if lines else ""
+        raise UsageError(f"{path}{where} failed to load: {type(error).__name__}: {error}") from error

@@ -1,6 +1,6 @@
 """Which genes follow each dimension of an embedding, and which processes those genes serve."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -29,13 +29,16 @@ ENRICHMENT_COLUMNS = [
 
 def correlations(z: pd.DataFrame, expression: sparse.csr_matrix, genes: Sequence[str]) -> pd.DataFrame:
     """Pearson's r, genes × latents, for the genes that vary. A constant latent has 0."""
-    n, centred = len(z), (z - z.mean()).to_numpy(np.float64)
+    n = len(z)
+    centred = (z - z.mean()).to_numpy(np.float64)
     _, mean, variance = moments(expression)
-    squares, norms = (n - 1) * variance, np.linalg.norm(centred, axis=0)
+    squares = (n - 1) * variance
+    norms = np.linalg.norm(centred, axis=0)
     # In blocks, since the product would otherwise copy the whole matrix as float64.
     products = np.zeros((len(genes), z.shape[1]))
     for start in range(0, n, _CELLS_PER_BLOCK):
-        products += expression[start : start + _CELLS_PER_BLOCK].T @ centred[start : start + _CELLS_PER_BLOCK]
+        block = slice(start, start + _CELLS_PER_BLOCK)
+        products += expression[block].T @ centred[block]
     varies = squares > 1e-9 * (squares + n * mean**2)
     r = products[varies] / np.sqrt(squares[varies, None]) / np.where(norms > 0, norms, 1)
     return pd.DataFrame(r, pd.Index(genes, name="gene")[varies], z.columns)
@@ -45,41 +48,43 @@ def assigned_genes(r: pd.DataFrame) -> pd.DataFrame:
     """Each gene above the threshold, under its one best latent, strongest first. A latent with none is not retained."""
     best = r.abs().to_numpy().argmax(axis=1)
     table = pd.DataFrame({"latent": r.columns[best], "gene": r.index, "r": r.to_numpy()[np.arange(len(r)), best]})
-    return (
-        table.iloc[np.lexsort((-table["r"].abs(), best))].loc[lambda t: t["r"].abs() > THRESHOLD].reset_index(drop=True)
-    )
+    table = table.iloc[np.lexsort((-table["r"].abs(), best))]
+    return table[table["r"].abs() > THRESHOLD].reset_index(drop=True)
 
 
 def enrichment(assigned: pd.DataFrame, tested: Sequence[str], gene_sets: Mapping[str, set[str]]) -> pd.DataFrame:
-    """A latent's two ends are different programs, so each is tested and corrected alone. Sets are in upper case."""
-    background = pd.Index(tested).str.upper().unique()
-    known = set(background)
-    terms = {name: own for name, genes in gene_sets.items() if len(own := genes & known) >= _SMALLEST_TERM}
-    sizes, tables = np.array(list(map(len, terms.values()))), []
-    for (latent, rising), genes in (
-        assigned.groupby([assigned["latent"], assigned["r"] > 0], sort=False) if terms else ()
-    ):
-        top = {gene.upper(): gene for gene in genes["gene"][:TOP_GENES]}
-        shared = [own.intersection(top) for own in terms.values()]
-        overlap = np.array(list(map(len, shared)))
-        p = np.ones(len(terms))
-        p[overlap > 0] = hypergeom.sf(overlap[overlap > 0] - 1, len(background), sizes[overlap > 0], len(top))
-        names = [" ".join(sorted(map(top.__getitem__, own))) for own in shared]
-        columns = (
-            latent,
-            "up" if rising else "down",
-            list(terms),
-            overlap,
-            sizes,
-            len(top),
-            len(background),
-            p,
-            false_discovery_control(p),
-            names,
-        )
-        tables.append(
-            pd.DataFrame(dict(zip(ENRICHMENT_COLUMNS, columns, strict=True)))
-            .query("overlap > 0")
-            .sort_values("p_value", kind="stable")
-        )
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=ENRICHMENT_COLUMNS)
+    """The genes that rise and those that fall along a latent are tested and corrected apart. Sets are in upper case."""
+    background = set(pd.Index(tested).str.upper())
+    terms = {name: genes & background for name, genes in gene_sets.items()}
+    terms = {name: genes for name, genes in terms.items() if len(genes) >= _SMALLEST_TERM}
+    if not terms or assigned.empty:
+        return pd.DataFrame(columns=ENRICHMENT_COLUMNS)
+    tables = []
+    for (latent, rising), program in assigned.groupby([assigned["latent"], assigned["r"] > 0], sort=False):
+        table = _test_terms(program["gene"].head(TOP_GENES), terms, len(background))
+        tables.append(table.assign(latent=latent, direction="up" if rising else "down"))
+    return pd.concat(tables, ignore_index=True)[ENRICHMENT_COLUMNS]
+
+
+def _test_terms(genes: Iterable[str], terms: Mapping[str, set[str]], n_tested: int) -> pd.DataFrame:
+    """Hypergeometric tests of the terms that hold any of the genes, best first, corrected over all the terms."""
+    spellings = {gene.upper(): gene for gene in genes}
+    shared = [members.intersection(spellings) for members in terms.values()]
+    overlap = np.array([len(found) for found in shared])
+    sizes = np.array([len(members) for members in terms.values()])
+    overlapping = overlap > 0
+    p_values = np.ones(len(terms))
+    p_values[overlapping] = hypergeom.sf(overlap[overlapping] - 1, n_tested, sizes[overlapping], len(spellings))
+    table = pd.DataFrame(
+        {
+            "term": list(terms),
+            "overlap": overlap,
+            "term_size": sizes,
+            "n_genes": len(spellings),
+            "n_tested": n_tested,
+            "p_value": p_values,
+            "p_adjusted": false_discovery_control(p_values),
+            "genes": [" ".join(sorted(spellings[gene] for gene in found)) for found in shared],
+        }
+    )
+    return table[overlapping].sort_values("p_value", kind="stable")

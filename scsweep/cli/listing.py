@@ -38,12 +38,15 @@ def _describe(methods: Sequence[Method]) -> Table:
 
 def _groups() -> Table:
     groups: list[Sequence[Any]] = [[name, ", ".join(m.name for m in methods)] for name, methods in GROUPS.items()]
-    return ["group", "methods"], groups + [[f"{name} (preset)", p.description] for name, p in PRESETS.items()]
+    presets: list[Sequence[Any]] = [[f"{name} (preset)", preset.description] for name, preset in PRESETS.items()]
+    return ["group", "methods"], groups + presets
 
 
 def _metrics() -> Table:
     rows: list[Sequence[Any]] = [
-        [m.name, s.name, m.better or "-", m.description] for s in all_suites().values() for m in s.metrics
+        [metric.name, suite.name, metric.better or "-", metric.description]
+        for suite in all_suites().values()
+        for metric in suite.metrics
     ]
     return ["metric", "suite", "better", "description"], rows
 
@@ -60,13 +63,14 @@ def _settings() -> Table:
 
 
 def _abridged(names: list[str]) -> str:
-    """The ccvgae-* methods as one entry, where it is nearly all of them."""
+    """The names joined, with "ccvgae-*" for the variants of ccvgae if at least half of them are among the names."""
     variants = [name for name in BUILTIN if name.startswith("ccvgae-")]
     missing = [name for name in variants if name not in names]
     if len(missing) > len(variants) / 2:
         return ", ".join(names)
-    family = "ccvgae-*" + (f" (not {', '.join(missing)})" if missing else "")
-    return ", ".join([*(name for name in names if name not in variants), family])
+    others = [name for name in names if name not in variants]
+    wildcard = f"ccvgae-* (not {', '.join(missing)})" if missing else "ccvgae-*"
+    return ", ".join([*others, wildcard])
 
 
 TOPICS: dict[str, Callable[[], Table]] = {
@@ -79,20 +83,32 @@ TOPICS: dict[str, Callable[[], Table]] = {
 
 def as_markdown(table: Table) -> str:
     header, rows = table
-    lines = [header, ["---"] * len(header), *([f"`{row[0]}`", *row[1:]] for row in rows)]
-    return "".join("| " + " | ".join(str(cell).replace("*", r"\*") for cell in line) + " |\n" for line in lines)
+    lines = [header, ["---"] * len(header)]
+    lines += [[f"`{name}`", *rest] for name, *rest in rows]
+    return "".join(map(_markdown_line, lines))
+
+
+def _markdown_line(values: Sequence[Any]) -> str:
+    escaped = [str(value).replace("*", r"\*") for value in values]
+    return f"| {' | '.join(escaped)} |\n"
+
+
+def _tables(topic: str | None) -> dict[str, Table]:
+    """By title. A topic that is none of `TOPICS` names a method."""
+    if topic is None:
+        return {name.capitalize(): build() for name, build in TOPICS.items()}
+    if topic in TOPICS:
+        return {topic.capitalize(): TOPICS[topic]()}
+    with found(topic) as method:
+        defaults: list[Sequence[Any]] = [
+            [name, "required" if parameter.default is parameter.empty else parameter.default]
+            for name, parameter in method.parameters.items()
+        ]
+        return {"Method": _describe([method]), "Settings": (["setting", "default"], defaults)}
 
 
 def show_listing(topic: str | None, *, markdown: bool) -> None:
-    if topic is None or topic in TOPICS:
-        tables = {name.capitalize(): build() for name, build in TOPICS.items() if topic in (None, name)}
-    else:
-        with found(topic) as method:
-            defaults: list[Sequence[Any]] = [
-                [name, "required" if p.default is p.empty else p.default] for name, p in method.parameters.items()
-            ]
-            tables = {"Method": _describe([method]), "Settings": (["setting", "default"], defaults)}
-    for title, (header, rows) in tables.items():
+    for title, (header, rows) in _tables(topic).items():
         if markdown:
             print(as_markdown((header, rows)))
         else:

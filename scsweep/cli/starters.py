@@ -1,8 +1,14 @@
 """Ready-made sweeps: the demo, and the files that `scsweep init` writes."""
 
+import csv
+import io
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from scsweep.errors import UsageError
+from scsweep.util.atomic import replacing
 
 # Eight studies are the fewest on which one of five comparisons can be significant.
 _SIMULATED = {"rna": 7, "atac": 8}
@@ -49,31 +55,36 @@ def write_demo(out: Path) -> Path:
     if (out / MANIFEST).exists() and not folder.exists():
         raise UsageError(f"{out} holds another sweep. Choose another --out for the demo.")
     folder.mkdir(parents=True, exist_ok=True)
-    sets: dict[str, tuple[str, int] | None] = {"pbmc68k_reduced": None}
-    sets |= {f"simulated_{kind}_{i}": (kind, i) for kind, n in _SIMULATED.items() for i in range(1, n + 1)}
-    for name, recipe in sets.items():
-        if not (folder / f"{name}.h5ad").exists():
-            data = simulate(recipe[0], _SIMULATED_CELLS, seed=recipe[1]) if recipe else bundled_pbmc()
-            data.write_h5ad(folder / "partial.h5ad", compression="gzip")
-            (folder / "partial.h5ad").replace(folder / f"{name}.h5ad")
-    rows = (f"{name}.h5ad,{'simulated' if recipe else 'Zheng et al. 2017'}\n" for name, recipe in sets.items())
-    (folder / "cohort.csv").write_text("path,origin\n" + "".join(rows))
+    _write_dataset(folder / "pbmc68k_reduced.h5ad", bundled_pbmc)
+    lines = ["path,origin", "pbmc68k_reduced.h5ad,Zheng et al. 2017"]
+    for modality, count in _SIMULATED.items():
+        for seed in range(1, count + 1):
+            name = f"simulated_{modality}_{seed}.h5ad"
+            _write_dataset(folder / name, partial(simulate, modality, _SIMULATED_CELLS, seed=seed))
+            lines.append(f"{name},simulated")
+    (folder / "cohort.csv").write_text("\n".join(lines) + "\n")
     (folder / "demo.yaml").write_text(_DEMO_SWEEP)
     return folder / "demo.yaml"
 
 
+def _write_dataset(path: Path, build: Callable[[], Any]) -> None:
+    if not path.exists():
+        with replacing(path) as unfinished:
+            build().write_h5ad(unfinished, compression="gzip")
+
+
 def write_starter(folder: Path) -> tuple[list[Path], int]:
     """Write a sweep file, a method and a table of the h5ad files under `folder`; also return their count."""
-    import csv
-    import io
-
     found = sorted(path.relative_to(folder) for pattern in ("*.h5ad", "*/*.h5ad") for path in folder.glob(pattern))
     table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["path", "study"])
     # "./" keeps a spreadsheet from reading a file's name as a formula.
-    csv.writer(table, lineterminator="\n").writerows([("path", "study"), *((f"./{p.as_posix()}", "") for p in found)])
-    files = {folder / name: text for name, text in (_STARTER_FILES | {"cohort.csv": table.getvalue()}).items()}
-    for path in filter(Path.exists, files):
-        raise UsageError(f"{path} exists, and nothing was written. Give another folder: scsweep init DIR.")
+    writer.writerows([f"./{path.as_posix()}", ""] for path in found)
+    texts = _STARTER_FILES | {"cohort.csv": table.getvalue()}
+    files = {folder / name: text for name, text in texts.items()}
+    if existing := [path for path in files if path.exists()]:
+        raise UsageError(f"{existing[0]} exists, and nothing was written. Give another folder: scsweep init DIR.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,7 @@ _MINI_MAPS = 6
 
 
 def write_case_studies(cases: dict[str, CaseStudy], folder: Path) -> Path:
-    """By the prefix of their tables' file names. Gives the PNG."""
+    """Write the tables and one figure, and return the PNG's path. A case's key is the prefix of its tables' names."""
     folder.mkdir(parents=True, exist_ok=True)
     for prefix, case in cases.items():
         tables = {
@@ -41,11 +40,13 @@ def write_case_studies(cases: dict[str, CaseStudy], folder: Path) -> Path:
             "clusters": case.clusters,
         }
         for name, table in tables.items():
-            (folder / f"{prefix}{name}.csv").unlink(missing_ok=True)
+            path = folder / f"{prefix}{name}.csv"
+            path.unlink(missing_ok=True)
             if len(table.columns):
-                (folder / f"{prefix}{name}.csv").write_text(to_csv(table), encoding="utf-8")
+                path.write_text(to_csv(table), encoding="utf-8")
     with styled():
-        figure, letters = Figure((11.5, 8.6 * len(cases)), layout="constrained"), iter(ascii_uppercase)
+        figure = Figure((11.5, 8.6 * len(cases)), layout="constrained")
+        letters = iter(ascii_uppercase)
         for block, case in zip(figure.subfigures(len(cases), squeeze=False)[:, 0], cases.values(), strict=True):
             _block(block, case, letters)
         save(figure, folder / "figure")
@@ -54,40 +55,54 @@ def write_case_studies(cases: dict[str, CaseStudy], folder: Path) -> Path:
 
 def _block(block: SubFigure, case: CaseStudy, letters: Iterator[str]) -> None:
     block.suptitle(short(case.title, 90), fontweight="bold", fontsize=10)
-    rows = zip(block.subfigures(3, height_ratios=[1, 1, 1.1]), ([1.3, 1.4, 1], [1, 1.3, 1.4], [1, 1.6]), strict=True)
-    a, b, c, d, e, f, g, h = (
-        panel for row, widths in rows for panel in row.subfigures(1, len(widths), width_ratios=widths)
+    top, middle, bottom = block.subfigures(3, height_ratios=[1, 1, 1.1])
+    panels = iter(
+        [
+            *top.subfigures(1, 3, width_ratios=[1.3, 1.4, 1]),
+            *middle.subfigures(1, 3, width_ratios=[1, 1.3, 1.4]),
+            *bottom.subfigures(1, 2, width_ratios=[1, 1.6]),
+        ]
     )
-    strongest = case.latents.sort_values("r", key=abs, ascending=False)
-    latents = [name for name in case.embedding if name in set(strongest["latent"][:_MOST_LATENTS])]
-    shown = latents or list(case.embedding)[:_MOST_LATENTS]
-    group, state = case.cells.columns[1:]
-    first = next(iter(strongest["latent"]), shown[0])
 
-    def titled(panel: SubFigure, title: str) -> Any:
+    def next_panel(title: str) -> SubFigure:
+        panel = next(panels)
         panel.suptitle(f"{next(letters)}  {title}", x=0.01, ha="left", fontweight="bold", fontsize=8)
         return panel
 
-    for panel, column in ((a, group), (b, state)):
-        _groups_map(titled(panel, _TITLES[column]).subplots(), case, column)
-    values = case.embedding[first].to_numpy()[case.mapped["row"]]
-    axes = titled(c, f"Latent {first}").subplots()
-    c.colorbar(scatter_map(axes, case.mapped, values, 4, cmap="viridis"), ax=axes, shrink=0.6)
-    _heat(titled(d, "Correlation of latents"), case.embedding[shown].corr(), 1, "r")
-    _mini_maps(titled(e, "The top gene of each latent"), case, strongest[:_MINI_MAPS])
-    scaled = (case.embedding[shown] - case.embedding[shown].mean()) / case.embedding[shown].std()
-    states = case.cells[state]
-    means = (
-        scaled.groupby(states.to_numpy()).mean().loc[lambda t: t.index.isin(states.value_counts().index[:_MOST_GROUPS])]
-    )
-    _heat(titled(f, f"Latents by {_TITLES[state].lower()}"), means, float(means.abs().max(axis=None)), "mean z-score")
-    _gene_table(titled(g, "Top genes (r)").subplots(), case, latents)
-    _enrichment(titled(h, short(case.gene_sets or "Enrichment", 70)), case, latents)
+    strongest = case.latents.sort_values("r", key=abs, ascending=False)
+    retained = [name for name in case.embedding if name in set(strongest["latent"].head(_MOST_LATENTS))]
+    shown = case.embedding[retained or list(case.embedding)[:_MOST_LATENTS]]
+    leading = strongest["latent"].iloc[0] if retained else shown.columns[0]
+    group, state = case.cells.columns[1:]
+    means = _mean_z_scores(shown, case.cells[state])
+
+    _groups_map(next_panel(_TITLES[group]).subplots(), case, group)
+    _groups_map(next_panel(_TITLES[state]).subplots(), case, state)
+    _latent_map(next_panel(f"Latent {leading}"), case, leading)
+    _heat(next_panel("Correlation of latents"), shown.corr(), limit=1, unit="r")
+    _mini_maps(next_panel("The top gene of each latent"), case, strongest.head(_MINI_MAPS))
+    largest_mean = float(means.abs().max(axis=None))
+    _heat(next_panel(f"Latents by {_TITLES[state].lower()}"), means, limit=largest_mean, unit="mean z-score")
+    _gene_table(next_panel("Top genes (r)").subplots(), case, retained)
+    _enrichment(next_panel(short(case.gene_sets or "Enrichment", 70)), case, retained)
+
+
+def _mean_z_scores(latents: pd.DataFrame, states: pd.Series) -> pd.DataFrame:
+    """The commonest states × latents."""
+    z_scores = (latents - latents.mean()) / latents.std()
+    means = z_scores.groupby(states.to_numpy()).mean()
+    return means[means.index.isin(states.value_counts().index[:_MOST_GROUPS])]
+
+
+def _latent_map(panel: SubFigure, case: CaseStudy, latent: str) -> None:
+    axes = panel.subplots()
+    values = case.embedding[latent].to_numpy()[case.mapped["row"]]
+    panel.colorbar(scatter_map(axes, case.mapped, values, size=4, cmap="viridis"), ax=axes, shrink=0.6)
 
 
 def _groups_map(axes: Axes, case: CaseStudy, column: str) -> None:
     groups = case.cells[column].iloc[case.mapped["row"]].fillna("none").astype(str)
-    scatter_map(axes, case.mapped, groups.map(colours(groups)).fillna(OTHER).to_numpy(), 4)
+    scatter_map(axes, case.mapped, groups.map(colours(groups)).fillna(OTHER).to_numpy(), size=4)
     axes.legend(
         handles=legend_keys(groups, 26),
         loc="center left",
@@ -115,51 +130,43 @@ def _empty(axes: Axes, text: str) -> None:
 
 def _mini_maps(panel: SubFigure, case: CaseStudy, latents: pd.DataFrame) -> None:
     if latents.empty:
-        return _empty(panel.subplots(), "No gene has |r| > 0.25.")
+        _empty(panel.subplots(), "No gene has |r| > 0.25.")
+        return
     for position, row in enumerate(latents.itertuples(), 1):
-        axes, ordered = panel.add_subplot(2, 3, position), case.mapped.sort_values(f"gene {row.gene}")
-        scatter_map(
-            axes,
-            ordered,
-            ordered[f"gene {row.gene}"],
-            1.6,
-            cmap="YlGnBu",
-            vmin=-0.2 * ordered[f"gene {row.gene}"].max(),
-        )
+        axes = panel.add_subplot(2, 3, position)
+        column = f"gene {row.gene}"
+        # The cells that express it most are drawn last, on top.
+        ordered = case.mapped.sort_values(column)
+        scatter_map(axes, ordered, ordered[column], size=1.6, cmap="YlGnBu", vmin=-0.2 * ordered[column].max())
         axes.set_title(f"{row.latent}: {short(row.gene, 16)}", fontsize=6.5, pad=1)
 
 
 def _gene_table(axes: Axes, case: CaseStudy, latents: Sequence[str]) -> None:
     _empty(axes, "" if latents else "No latent is retained.")
     for row, latent in enumerate(latents):
-        y, top = 1 - (row + 0.5) / max(len(latents), 8), case.genes[case.genes["latent"].eq(latent)][:3]
+        y = 1 - (row + 0.5) / max(len(latents), 8)
+        top = case.genes[case.genes["latent"].eq(latent)].head(3)
         axes.text(0, y, latent, fontweight="bold", va="center")
         for column, gene in enumerate(top.itertuples()):
             axes.text(0.08 + 0.31 * column, y, f"{short(gene.gene, 14)} ({gene.r:+.2f})", va="center", fontsize=6.5)
 
 
 def _enrichment(panel: SubFigure, case: CaseStudy, latents: Sequence[str]) -> None:
-    axes, found = (
-        panel.subplots(),
-        case.enrichment[case.enrichment["latent"].isin(latents) & case.enrichment["p_adjusted"].lt(0.05)],
-    )
+    axes = panel.subplots()
+    found = case.enrichment[case.enrichment["latent"].isin(latents) & case.enrichment["p_adjusted"].lt(0.05)]
     if found.empty:
-        return _empty(
-            axes, "No term has an adjusted p < 0.05." if case.gene_sets else "No gene sets fit these features."
-        )
+        _empty(axes, "No term has an adjusted p < 0.05." if case.gene_sets else "No gene sets fit these features.")
+        return
     found = found.assign(end=found["latent"] + found["direction"].map({"up": "+", "down": "−"}))
     # Each end's best term first, then the second best, so that one strong program cannot fill the panel.
-    terms = (
-        found.assign(place=found.groupby("end").cumcount())
-        .sort_values(["place", "p_value"])["term"]
-        .unique()[:_MOST_TERMS]
-    )
-    found = found[found["term"].isin(terms)]
-    ends, order = (
-        pd.Index(found["end"].unique()),
-        pd.Index(found.loc[found.groupby("term", sort=False)["p_value"].idxmin().sort_values(), "term"]),
-    )
-    strength, area = -np.log10(found["p_adjusted"].astype(float).clip(lower=1e-300)), 70 / found["overlap"].max()
+    by_place = found.assign(place=found.groupby("end").cumcount()).sort_values(["place", "p_value"])
+    found = found[found["term"].isin(by_place["term"].unique()[:_MOST_TERMS])]
+    ends = pd.Index(found["end"].unique())
+    # Each term is listed beside the other terms of the end where it is most significant.
+    best_rows = found.groupby("term", sort=False)["p_value"].idxmin().sort_values()
+    order = pd.Index(found.loc[best_rows, "term"])
+    strength = -np.log10(found["p_adjusted"].astype(float).clip(lower=1e-300))
+    area = 70 / found["overlap"].max()
     dots = axes.scatter(
         ends.get_indexer(found["end"]),
         order.get_indexer(found["term"]),

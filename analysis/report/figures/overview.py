@@ -1,5 +1,7 @@
 """Figures of the data: the cohort, and one dataset's maps."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -22,55 +24,70 @@ def submission_years(datasets: pd.DataFrame) -> pd.Series:
 
 def cohort(sweep: RedactedSweep) -> Figure:
     """The paper's figure 2A–C."""
-    datasets, figure = sweep.datasets, Figure((9.5, 2.6), layout="constrained")
+    datasets = sweep.datasets
+    modalities = sorted(datasets["modality"].unique(), reverse=True)
+    modality_colours = {name: _MODALITY_COLOURS.get(name, GREY) for name in modalities}
+    figure = Figure((9.5, 2.6), layout="constrained")
     rings, sizes, years = figure.subplots(1, 3, width_ratios=[1.5, 0.9, 1.2])
-    shade = {name: _MODALITY_COLOURS.get(name, GREY) for name in sorted(datasets["modality"].unique(), reverse=True)}
-    species = datasets["species"].where(datasets["species"].isin(datasets["species"].value_counts().index[:5]), "other")
-    tint = dict(zip(species.value_counts().index, PALETTE[6:], strict=False)) | {UNSTATED: OTHER}
-    tint = {name: colour for name, colour in tint.items() if species.eq(name).any()}
-    outer, inner = (
-        species.groupby(datasets["modality"]).value_counts(),
-        datasets["modality"].value_counts().sort_index(),
-    )
-    for counts, shades, radius in (
-        (inner, map(shade.get, inner.index), 0.68),
-        (outer, (tint[s] for _, s in outer.index), 1),
-    ):
-        rings.pie(counts, colors=list(shades), radius=radius, wedgeprops={"width": 0.3, "edgecolor": "white"})
-    rings.text(0, 0, len(datasets), ha="center", va="center", fontsize=10)
-    keys = [Patch(color=shade[name], label=f"{name.upper()} ({inner[name]})") for name in shade]
-    keys += [
-        Patch(color=colour, label=f"{short(name, 20)} ({species.eq(name).sum()})") for name, colour in tint.items()
-    ]
-    rings.legend(handles=keys, loc="center left", bbox_to_anchor=(0.95, 0.5))
+    _draw_rings(rings, datasets, modality_colours)
+    _draw_sizes(sizes, datasets, modality_colours)
+    _draw_years(years, datasets, modality_colours)
+    for axes, title in ((rings, "A  Modality and species"), (sizes, "B  Cells"), (years, "C  Year of submission")):
+        axes.set_title(title, loc="left", fontweight="bold")
+    return figure
 
-    for position, (name, colour) in enumerate(shade.items()):
+
+def _draw_rings(axes: Axes, datasets: pd.DataFrame, modality_colours: dict[str, str]) -> None:
+    """Modalities on the inner ring, and their five commonest species on the outer."""
+    commonest = datasets["species"].value_counts().index[:5]
+    species = datasets["species"].where(datasets["species"].isin(commonest), "other")
+    by_species = species.value_counts()
+    species_colours = dict(zip(by_species.index, PALETTE[6:], strict=False))
+    if UNSTATED in species_colours:
+        species_colours[UNSTATED] = OTHER
+
+    inner = datasets["modality"].value_counts().sort_index()
+    outer = species.groupby(datasets["modality"]).value_counts()
+    wedges = {"width": 0.3, "edgecolor": "white"}
+    axes.pie(inner, colors=[modality_colours[name] for name in inner.index], radius=0.68, wedgeprops=wedges)
+    axes.pie(outer, colors=[species_colours[name] for _, name in outer.index], radius=1, wedgeprops=wedges)
+    axes.text(0, 0, len(datasets), ha="center", va="center", fontsize=10)
+
+    keys = [Patch(color=colour, label=f"{name.upper()} ({inner[name]})") for name, colour in modality_colours.items()]
+    for name, colour in species_colours.items():
+        keys.append(Patch(color=colour, label=f"{short(name, 20)} ({by_species[name]})"))
+    axes.legend(handles=keys, loc="center left", bbox_to_anchor=(0.95, 0.5))
+
+
+def _draw_sizes(axes: Axes, datasets: pd.DataFrame, modality_colours: dict[str, str]) -> None:
+    for position, (name, colour) in enumerate(modality_colours.items()):
         logs = np.log10(datasets.loc[datasets["modality"].eq(name), "n_cells"].dropna().astype(float))
         if logs.nunique() > 2:
-            sizes.violinplot(logs, [position], showextrema=False, widths=0.8)["bodies"][0].set_facecolor(colour)
-        sizes.plot(position + np.random.default_rng(0).uniform(-0.15, 0.15, len(logs)), logs, ".", ms=3, color=colour)
-    sizes.set(
-        xticks=range(len(shade)),
-        xticklabels=[name.upper() for name in shade],
-        xlim=(-0.6, len(shade) - 0.4),
+            violin = axes.violinplot(logs, [position], showextrema=False, widths=0.8)
+            violin["bodies"][0].set_facecolor(colour)
+        jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(logs))
+        axes.plot(position + jitter, logs, ".", ms=3, color=colour)
+    axes.set(
+        xticks=range(len(modality_colours)),
+        xticklabels=[name.upper() for name in modality_colours],
+        xlim=(-0.6, len(modality_colours) - 0.4),
         ylabel="log₁₀ cells",
     )
 
-    if len(year := submission_years(datasets)):
-        counts, base = pd.crosstab(year, datasets["modality"][year.index]), 0
-        for name in counts:
-            years.bar(counts.index, counts[name], bottom=base, color=shade[name])
-            base += counts[name]
-        years.set(ylabel="Datasets", xlim=(year.min() - 1, year.max() + 1))
-        years.locator_params(integer=True, nbins=5)
-    else:
-        years.text(0.5, 0.5, "The cohort table has no\n'submitted' column.", ha="center", va="center", color=GREY)
-        years.set(xticks=[], yticks=[])
-    for axes, title in zip(
-        (rings, sizes, years), ("A  Modality and species", "B  Cells", "C  Year of submission"), strict=True
-    ):
-        axes.set_title(title, loc="left", fontweight="bold")
-    return figure
+
+def _draw_years(axes: Axes, datasets: pd.DataFrame, modality_colours: dict[str, str]) -> None:
+    years = submission_years(datasets)
+    if years.empty:
+        axes.text(0.5, 0.5, "The cohort table has no\n'submitted' column.", ha="center", va="center", color=GREY)
+        axes.set(xticks=[], yticks=[])
+        return
+    counts = pd.crosstab(years, datasets["modality"][years.index])
+    bottom = 0
+    for name in counts:
+        axes.bar(counts.index, counts[name], bottom=bottom, color=modality_colours[name])
+        bottom += counts[name]
+    axes.set(ylabel="Datasets", xlim=(years.min() - 1, years.max() + 1))
+    axes.locator_params(integer=True, nbins=5)
 
 
 def scatter_map(axes: Axes, points: pd.DataFrame, shades: object, size: float = 2.0, **options: object) -> object:
@@ -82,7 +99,8 @@ def scatter_map(axes: Axes, points: pd.DataFrame, shades: object, size: float = 
 
 def legend_keys(groups: pd.Series, length: int = 30) -> list[Line2D]:
     named = colours(groups)
-    named |= {"all others": OTHER} if groups.nunique() > len(named) else {}
+    if groups.nunique() > len(named):
+        named["all others"] = OTHER
     return [
         Line2D([], [], ls="", marker="o", ms=3.5, color=colour, label=" " + short(name, length))
         for name, colour in named.items()
@@ -94,12 +112,15 @@ def maps(sweep: RedactedSweep, dataset: str) -> Figure | None:
     if not found:
         return None
     names = sorted(found, key=lambda name: bool(sweep.methods.at[name, "control"]))
-    columns, rows = min(_PER_ROW, len(names)), -(-len(names) // _PER_ROW)
-    figure = Figure((1.45 * columns, height := 1.6 * rows + 0.25))
+    columns = min(_PER_ROW, len(names))
+    rows = math.ceil(len(names) / _PER_ROW)
+    height = 1.6 * rows + 0.25
+    figure = Figure((1.45 * columns, height))
     heading(figure, f"{short(dataset)}: UMAP of each embedding, by {grouping}")
     for position, name in enumerate(names):
         row, column = divmod(position, _PER_ROW)
-        axes = figure.add_axes((column / columns, 1 - (0.25 + 1.6 * (row + 1)) / height, 0.94 / columns, 1.36 / height))
+        bottom = 1 - (0.25 + 1.6 * (row + 1)) / height
+        axes = figure.add_axes((column / columns, bottom, 0.94 / columns, 1.36 / height))
         groups = found[name]["group"]
         scatter_map(axes, found[name], groups.map(colours(groups)).fillna(OTHER).to_numpy())
         axes.set_title(short(name, 24), pad=2, fontsize=7)

@@ -5,8 +5,14 @@ from scsweep.methods.program import Published, program
 _PAGE = "https://huggingface.co/sentence-transformers/all-MiniLM-L6-v2"
 _REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 _FILES = (
-    *("modules.json", "config.json", "sentence_bert_config.json", "1_Pooling/config.json", "model.safetensors"),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"),
+    "modules.json",
+    "config.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
 )
 
 CELLAMA = program(

@@ -1,5 +1,6 @@
 """Encode "Top genes are A, B, ..., and Z." for each cell."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,19 @@ def sentence(genes: np.ndarray) -> str:
 def top_genes(counts: Any, symbols: np.ndarray, n_top: int) -> list[np.ndarray]:
     """By raw count. Ties go by name, so that the order of the file's genes plays no part."""
     by_name = np.argsort(np.argsort(symbols))
-    rows = zip(*(np.split(part, counts.indptr[1:-1]) for part in (counts.indices, counts.data)), strict=True)
-    return [symbols[genes[np.lexsort((by_name[genes], -values))[:n_top]]] for genes, values in rows]
+    tops = []
+    for start, end in pairwise(counts.indptr):
+        genes = counts.indices[start:end]
+        order = np.lexsort((by_name[genes], -counts.data[start:end]))
+        tops.append(symbols[genes[order[:n_top]]])
+    return tops
 
 
 def main() -> None:
     job = Job()
     counts = job.counts()
     symbols = counts.var["symbol"].astype(str)
-    # The encoder reads any text, so all that can be asked of a name is that it is not a bare id.
+    # The encoder reads any text, so a gene counts as matched unless its name is a bare id.
     named = ~symbols.str.fullmatch(r"\d*|nan|(ENS[A-Z]*G|FBgn|WBGene)\d+(\.\d+)?").to_numpy()
     if named.mean() < 0.1:
         job.fail(

@@ -15,11 +15,13 @@ BATCH_CELLS = 4
 
 
 class Cells:
-    """Stands for upstream's dataset, which keeps only a file's first 2,048 genes and needs labels."""
+    """Replaces upstream's dataset, which keeps only a file's first 2,048 genes and needs labels."""
 
     def __init__(self, counts: Any, totals: np.ndarray, genes: np.ndarray) -> None:
-        self.counts, self.genes = counts.astype(np.float32), genes
-        self.counts.data = np.round(self.counts.data / np.repeat(np.maximum(1, totals / MOST_COUNTS), counts.getnnz(1)))
+        self.genes = genes
+        self.counts = counts.astype(np.float32)
+        divisors = np.maximum(1, totals / MOST_COUNTS)
+        self.counts.data = np.round(self.counts.data / np.repeat(divisors, counts.getnnz(axis=1)))
 
     def __len__(self) -> int:
         return self.counts.shape[0]
@@ -38,7 +40,8 @@ def load(job: Job, config: Any, n_genes: int) -> Any:
     config.enc_dims = saved["gene_emb"].shape[1]
     config.enc_num_heads = config.enc_dims // head_width
     config.enc_nlayers = len({name.split(".")[1] for name in saved if name.startswith("encoder.")})
-    config.ecs, config.ecs_threshold = False, 0
+    config.ecs = False
+    config.ecs_threshold = 0
     model = Cell_FM(n_genes, config)
     state = {model.map_ms_to_pt(name): torch.tensor(value.asnumpy()) for name, value in saved.items()}
     # The rest of the checkpoint is the optimiser's, and the decoders are not run.
@@ -56,7 +59,8 @@ def encode(net: Any, batch: dict[str, Any], device: str) -> np.ndarray:
     with torch.no_grad():
         states = net.encode(values, genes, None, real)[0][:, LEADING_TOKENS:]
     n_real = real.sum(1, keepdim=True)
-    return torch.where(n_real >= LEADING_TOKENS, (states * real[..., None]).sum(1) / n_real, 0).cpu().numpy()
+    means = (states * real[..., None]).sum(1) / n_real
+    return torch.where(n_real >= LEADING_TOKENS, means, 0).cpu().numpy()
 
 
 def main() -> None:
@@ -71,7 +75,8 @@ def main() -> None:
     sys.path.insert(0, str(job.code))
     from layers.utils import Config_80M, Prepare, build_dataset
 
-    device, config = job.start_torch(), Config_80M()
+    device = job.start_torch()
+    config = Config_80M()
     net = load(job, config, len(vocabulary)).to(device)
     prepare = Prepare(config.nonz_len, pad=0, mask_ratio=0, dw=False)
     # Importing MindSpore may have drawn from the generator that picks the genes.

@@ -8,11 +8,12 @@ import numpy as np
 from scsweep_job import Job
 
 VERSION = "20231027_85M"
-CONFIG, CHECKPOINT = f"{VERSION}.config.json", f"{VERSION}.best.ckpt"
+CONFIG = f"{VERSION}.config.json"
+CHECKPOINT = f"{VERSION}.best.ckpt"
 
 
 def load(job: Job) -> Any:
-    """Upstream's loader passes over missing parameters and needs the GPU that saved them, so it is given none."""
+    """Upstream's loader ignores missing parameters and needs a GPU, so it gets an empty checkpoint and we load ours."""
     import torch
     from CellPLM.pipeline.cell_embedding import CellEmbeddingPipeline
 

@@ -22,7 +22,8 @@ def load(job: Job, n_genes: int) -> Any:
     queries = [value for name, value in saved.items() if name.endswith(".to_q.weight")]
     n_tokens, width = saved["token_emb.weight"].shape
     # The model reads gene2vec from ../data as it is built. The checkpoint holds the same table.
-    (data := job.folder / "data").mkdir()
+    data = job.folder / "data"
+    data.mkdir()
     np.save(data / "gene2vec_16906.npy", gene2vec)
     with contextlib.chdir(data):
         heads = len(queries[0]) // HEAD_WIDTH

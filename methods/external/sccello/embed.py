@@ -37,7 +37,8 @@ def ranked(counts: Any) -> Iterator[list[list[int]]]:
 def encode(model: Any, cells: list[list[int]]) -> np.ndarray:
     import torch
 
-    length, pad = model.config.max_position_embeddings, model.config.pad_token_id
+    length = model.config.max_position_embeddings
+    pad = model.config.pad_token_id
     rows = [torch.tensor(cell[:length], device=model.device) for cell in cells]
     tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=pad)
     with torch.no_grad():

@@ -13,14 +13,16 @@ from scsweep_job import Job
 
 
 def target_depth(job: Job) -> Callable[[float], float]:
-    """From a cell's log10 total count to the one that the model is asked to imagine."""
+    """From a cell's log10 total count to the target depth that the model is given."""
     given = re.fullmatch(r"([fat])(\d+\.?\d*|\.\d+)", job.settings["tgthighres"])
-    kind, number = (given[1], float(given[2])) if given else ("", 0.0)
+    kind = given[1] if given else ""
+    number = float(given[2]) if given else 0.0
     if number == 0 and kind != "a":
         job.fail("tgthighres must be f (fold), a (added log10) or t (target log10) and a positive number: f1, a5, t4.")
     if kind == "t":
         return lambda depth: number
-    return lambda depth: depth + (math.log10(number) if kind == "f" else number)
+    added = math.log10(number) if kind == "f" else number
+    return lambda depth: depth + added
 
 
 def load_model(job: Job) -> Any:

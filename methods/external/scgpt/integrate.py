@@ -47,7 +47,8 @@ def binned(job: Job, counts: Any) -> Any:
     # On a handful of cells the fit can crash the process.
     if counts.obs["batch"].value_counts().min() >= LEAST_BATCH_FOR_TREND:
         try:
-            Preprocessor(hvg_flavor="seurat_v3", **steps)(data := counts.copy(), batch_key="batch")
+            data = counts.copy()
+            Preprocessor(hvg_flavor="seurat_v3", **steps)(data, batch_key="batch")
             return data
         except ValueError as error:
             print(f"seurat_v3 failed: {error}")
@@ -103,7 +104,9 @@ def masked_minibatches(cells: Cells, rows: np.ndarray, device: str) -> Iterator[
 
 def losses(model: TransformerModel, cells: Cells) -> tuple[torch.Tensor, torch.Tensor]:
     """The whole objective, and the part of it that chooses the epoch."""
-    genes, truth, hidden = cells["gene_ids"], cells["values"], cells["masked"] == MASK_VALUE
+    genes = cells["gene_ids"]
+    truth = cells["values"]
+    hidden = cells["masked"] == MASK_VALUE
     batches = cells["batch_labels"] if model.use_batch_labels else None
     with torch.cuda.amp.autocast(enabled=genes.is_cuda):
         out = model(genes, cells["masked"], torch.zeros_like(hidden), batches, MVC=True, ECS=True)
@@ -119,7 +122,11 @@ def losses(model: TransformerModel, cells: Cells) -> tuple[torch.Tensor, torch.T
 @torch.no_grad()
 def validation_error(model: TransformerModel, minibatches: Iterator[Cells]) -> float:
     model.eval()
-    errors, sizes = zip(*((losses(model, part)[1].item(), len(part["values"])) for part in minibatches), strict=True)
+    errors, sizes = [], []
+    for minibatch in minibatches:
+        _, error = losses(model, minibatch)
+        errors.append(error.item())
+        sizes.append(len(minibatch["values"]))
     return float(np.average(errors, weights=sizes))
 
 
@@ -131,7 +138,8 @@ def fine_tune(job: Job, model: TransformerModel, cells: Cells, device: str) -> N
     optimiser = torch.optim.Adam(model.parameters(), lr=1e-4, eps=1e-4)
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.9)
     scaler = torch.cuda.amp.GradScaler(enabled=device == "cuda")
-    least, best = np.inf, None
+    least_error = np.inf
+    best = None
     for epoch in range(1, job.settings["epochs"] + 1):
         model.train()
         for minibatch in masked_minibatches(cells, ~validation, device):
@@ -144,8 +152,9 @@ def fine_tune(job: Job, model: TransformerModel, cells: Cells, device: str) -> N
         schedule.step()
         error = validation_error(model, masked_minibatches(cells, validation, device))
         print(f"Epoch {epoch}: validation MSE {error:.3f}")
-        if error < least:
-            least, best = error, copy.deepcopy(model.state_dict())
+        if error < least_error:
+            least_error = error
+            best = copy.deepcopy(model.state_dict())
             job.note(best_epoch=epoch, validation_mse=error)
     if best is None:
         job.fail("Fine-tuning diverged: no epoch had a finite validation error.")
@@ -172,7 +181,8 @@ def main() -> None:
     for setting, least in {"epochs": 1, "n_genes": 2}.items():
         if job.settings[setting] < least:
             job.fail(f"{setting} must be at least {least}.")
-    counts, device = known_counts(job), start(job)
+    counts = known_counts(job)
+    device = start(job)
     counts.obs["batch"] = counts.obs["batch"].factorize()[0] if "batch" in counts.obs else 0
     counts.obs["batch"] = counts.obs["batch"].astype("category")
     n_batches = counts.obs["batch"].nunique()

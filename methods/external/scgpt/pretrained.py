@@ -1,4 +1,4 @@
-"""What both scGPT methods need of the published folder: its genes, and its weights with none left out."""
+"""Reading scGPT's published folder: its genes, and its weights, checked for completeness."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from scsweep_job import Job
 
 PAD = "<pad>"
 SPECIAL_TOKENS = (PAD, "<cls>", "<eoc>")
-# All that lies between a cell and its embedding. The published file lacks some heads and has others to spare.
+# The parameters that compute a cell's embedding. The published file's output heads differ from the model's.
 ENCODER = ("encoder.", "value_encoder.", "transformer_encoder.")
 
 
@@ -34,12 +34,11 @@ def load_whole_encoder(job: Job, model: torch.nn.Module, saved: Mapping[str, tor
     # The published file has flash-attention's names.
     wanted = {name.replace("Wqkv.", "in_proj_"): value for name, value in saved.items()}
     held = model.state_dict()
-    faulty = [
-        name
-        for name in sorted(wanted.keys() | held.keys())
-        if name.startswith(ENCODER)
-        and not (name in wanted and name in held and torch.equal(held[name], wanted[name].to(held[name])))
-    ]
+
+    def is_loaded(name: str) -> bool:
+        return name in wanted and name in held and torch.equal(held[name], wanted[name].to(held[name]))
+
+    faulty = [name for name in sorted(wanted.keys() | held.keys()) if name.startswith(ENCODER) and not is_loaded(name)]
     if faulty:
         job.fail(
             f"best_model.pt does not fit the model that args.json and vocab.json describe, in {len(faulty)} of the "

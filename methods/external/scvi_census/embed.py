@@ -9,7 +9,8 @@ def main() -> None:
 
     from scvi.model import SCVI
 
-    folder, counts = str(job.weights), job.counts()
+    folder = str(job.weights)
+    counts = job.counts()
     counts = job.matched(counts, SCVI.prepare_query_anndata(counts, folder, return_reference_var_names=True))
     counts.obs["batch"] = "unassigned"
     SCVI.prepare_query_anndata(counts, folder)

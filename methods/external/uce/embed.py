@@ -20,12 +20,13 @@ from uce.eval_single_anndata import parser
 from uce.model import TransformerModel
 
 HEADS = 20
-"""The one size that a checkpoint does not show. UCE fixes it."""
+"""Fixed by UCE. The other sizes are read from the checkpoint."""
 
 
 def options(job: Job) -> Namespace:
     args = parser.parse_args([], Namespace(**job.settings))
-    if args.species not in (known := MODEL_TO_SPECIES_TO_GENE_EMBEDDING_PATH["ESM2"]):
+    known = MODEL_TO_SPECIES_TO_GENE_EMBEDDING_PATH["ESM2"]
+    if args.species not in known:
         job.fail(f"species must be one of {', '.join(known)}.")
     if not 1 <= args.sample_size <= parser.get_default("sample_size"):
         job.fail(f"sample_size must be from 1 to {parser.get_default('sample_size')}.")
@@ -51,7 +52,7 @@ def load_model(file: Path) -> TransformerModel:
     """The checkpoint holds the tokens of every species that UCE was trained on."""
     state = torch.load(file, map_location="cpu")
     width, token_dim = state["encoder.0.weight"].shape
-    # Without storage of its own, the network takes the checkpoint's gigabytes as they are.
+    # Built without storage, so that it uses the checkpoint's tensors and needs no second copy.
     with torch.device("meta"):
         model = TransformerModel(
             token_dim=token_dim,
@@ -86,7 +87,8 @@ def encode(model: TransformerModel, tokens: torch.Tensor, mask: torch.Tensor) ->
 
 def main() -> None:
     job = Job()
-    args, device = options(job), job.start_torch()
+    args = options(job)
+    device = job.start_torch()
     genes = gene_table(job.weights, args.species)
     counts = job.matched(job.counts(), genes.index)
     model = load_model(job.weights / "33l_8ep_1024t_1280.torch").to(device)
