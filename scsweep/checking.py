@@ -19,9 +19,9 @@ from scsweep.errors import DatasetError
 from scsweep.orchestrator.config.routing import SettingsRouter
 from scsweep.orchestrator.downloads import load_showing_progress
 from scsweep.tasks.pipeline import columns_of, read_dataset_cells, read_dataset_counts, resolve_dataset
+from scsweep.tasks.prepare.filters import cell_filters, kept_cells
 from scsweep.tasks.prepare.kernels import detections
 from scsweep.tasks.prepare.recipe import Recipe
-from scsweep.tasks.prepare.stage import cell_filters, kept_cells
 from scsweep.tasks.score.inputs import MISSING
 from scsweep.tasks.store.manifest import DatasetRecord
 from scsweep.util.console import plain_console

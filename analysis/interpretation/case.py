@@ -11,9 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from scsweep.analysis.stored import StoredSweep
 from scsweep.cohort.readers.h5ad import read_counts
 from scsweep.errors import UsageError
+from scsweep.tasks.prepare.filters import kept_cells
 from scsweep.tasks.prepare.kernels import detections, row_sums, submatrix
 from scsweep.tasks.prepare.recipe import Recipe
-from scsweep.tasks.prepare.stage import kept_cells, normalised
+from scsweep.tasks.prepare.stage import normalised
 from scsweep.tasks.score.inputs import MISSING, encode_column
 from scsweep.tasks.store.manifest import DatasetRecord
 from scsweep.util.hashing import file_sha256
@@ -60,57 +61,92 @@ def study(
     for path in filter(None, (gene_sets, markers)):
         if not path.is_file():
             raise UsageError(f"File not found: {path}. Correct the path.")
-    z, maps, annotations = results.embedding(*names), results.maps(*names), results.annotations(names[0])
+    dataset, method, _seed = names
+    z = results.embedding(*names)
+    maps = results.maps(*names)
+    annotations = results.annotations(dataset)
     expression, genes = _expression(record)
+
     r = gene_programs.correlations(z, expression, genes)
     assigned = gene_programs.assigned_genes(r)
     species, sets = knowledge.shipped_go(set(r.index)) if record.modality == "rna" else (None, {})
-    source = species and knowledge.GO_NAMES[species]
+    source = knowledge.GO_NAMES[species] if species else None
     if gene_sets:
-        source, sets = gene_sets.name, knowledge.read_gmt(gene_sets, set(genes))
+        source = gene_sets.name
+        sets = knowledge.read_gmt(gene_sets, set(genes))
 
-    # The map's clusters are of the scored sample. The other cells take their nearest neighbour's.
-    rows = maps["row"].to_numpy()
-    clusters = KNeighborsClassifier(1).fit(z.to_numpy()[rows], maps["cluster"]).predict(z.to_numpy())
-    cells, verdicts = pd.DataFrame({"cluster": clusters}, z.index), pd.DataFrame()
-    stated = {
-        name: annotations[name].where(found.codes != MISSING)
-        for name in ("batch", "label")
-        if (found := encode_column(annotations[name])) is not None
-    }
-    cells["batch" if "batch" in stated else "inferred_group"] = stated.get("batch", cells["cluster"].astype(str))
-    if "label" in stated and not markers:
-        cells["label"] = stated["label"]
+    clusters = _clusters_of_all_cells(z, maps)
+    cells = pd.DataFrame({"cluster": clusters}, z.index)
+    batches = _stated(annotations, "batch")
+    if batches is not None:
+        cells["batch"] = batches
+    else:
+        cells["inferred_group"] = cells["cluster"].astype(str)
+
+    labels = _stated(annotations, "label")
+    verdicts = pd.DataFrame()
+    if labels is not None and not markers:
+        cells["label"] = labels
     elif markers or species:
-        table = (
-            knowledge.read_markers(markers, set(genes)) if markers else knowledge.shipped_markers(str(species), tissue)
-        )
-        verdicts = infer_states(expression, genes, clusters, table)
+        if markers:
+            marker_table = knowledge.read_markers(markers, set(genes))
+        else:
+            marker_table = knowledge.shipped_markers(str(species), tissue)
+        verdicts = infer_states(expression, genes, clusters, marker_table)
         cells["inferred_state"] = cells["cluster"].map(verdicts.set_index("cluster")["inferred_state"])
     else:
         cells["inferred_state"] = "cluster " + cells["cluster"].astype(str)
 
-    top = assigned.drop_duplicates("latent")["gene"]
-    shown = pd.DataFrame(expression[rows][:, pd.Index(genes).get_indexer(top)].toarray(), maps.index, "gene " + top)
-    title = f"{'A restricted dataset' if record.restricted else names[0]}, {names[1]}"
-    found_sets = gene_programs.enrichment(assigned, list(r.index), sets)
+    shown_name = "A restricted dataset" if record.restricted else dataset
     return CaseStudy(
-        title, assigned, found_sets, cells, verdicts, source, z, maps.assign(**{c: shown[c].to_numpy() for c in shown})
+        title=f"{shown_name}, {method}",
+        genes=assigned,
+        enrichment=gene_programs.enrichment(assigned, list(r.index), sets),
+        cells=cells,
+        clusters=verdicts,
+        gene_sets=source,
+        embedding=z,
+        mapped=_with_top_genes(maps, assigned, expression, genes),
     )
+
+
+def _clusters_of_all_cells(z: pd.DataFrame, maps: pd.DataFrame) -> np.ndarray:
+    """Only the scored sample was clustered. Each other cell takes the cluster of its nearest scored cell."""
+    points = z.to_numpy()
+    classifier = KNeighborsClassifier(n_neighbors=1).fit(points[maps["row"].to_numpy()], maps["cluster"])
+    return classifier.predict(points)
+
+
+def _stated(annotations: pd.DataFrame, role: str) -> pd.Series | None:
+    """That column with its placeholders, such as "unknown", made missing. None if nothing else is left."""
+    column = encode_column(annotations[role])
+    return None if column is None else annotations[role].where(column.codes != MISSING)
+
+
+def _with_top_genes(
+    maps: pd.DataFrame, assigned: pd.DataFrame, expression: sparse.csr_matrix, genes: list[str]
+) -> pd.DataFrame:
+    top_genes = assigned.drop_duplicates("latent")["gene"]
+    values = expression[maps["row"].to_numpy()][:, pd.Index(genes).get_indexer(top_genes)].toarray()
+    return maps.assign(**{f"gene {gene}": column for gene, column in zip(top_genes, values.T, strict=True)})
 
 
 def _expression(record: DatasetRecord) -> tuple[sparse.csr_matrix, list[str]]:
     """`lognorm` of the kept cells and of all kept features, not only the selected ones; and their symbols."""
     from anndata.utils import make_index_unique
 
-    path, recipe, modality = Path(record.path), Recipe(**record.recipe), str(record.modality)
+    path = Path(record.path)
+    recipe = Recipe(**record.recipe)
+    modality = str(record.modality)
     if not path.is_file() or file_sha256(path) != record.sha256:
         raise UsageError(f"A case study needs the counts, and {path} has gone or changed. Run the sweep again here.")
     raw = read_counts(path, modality, record.layer)
-    cells, symbols = kept_cells(raw, modality, recipe), pd.Index(raw.feature_table()["symbol"])
-    kept = (detected := detections(raw.matrix, cells)) >= recipe.min_cells
+    symbols = pd.Index(raw.feature_table()["symbol"])
+    cells = kept_cells(raw, modality, recipe)
+    detected = detections(raw.matrix, cells)
+    kept = detected >= recipe.min_cells
     counts = submatrix(raw.matrix, cells, np.flatnonzero(kept))
     del raw  # Gigabytes, for an atlas.
-    depth = row_sums(counts, kept[kept], binary=modality == "atac")
+    depth = row_sums(counts, np.ones(counts.shape[1], bool), binary=modality == "atac")
     lognorm = normalised(counts, depth, modality, recipe, len(cells) / detected[kept])
     return lognorm, list(make_index_unique(symbols[kept]))

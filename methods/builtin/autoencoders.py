@@ -60,16 +60,34 @@ def _autoencoder(
     from .vgae.subgraphs import SubgraphSampler
     from .vgae.training import fit_transform
 
-    adjacency = None if encoder is None else cell_graph(graph, data.pcs, n_neighbors)
-    if adjacency is not None:
+    adjacency = None
+    if encoder is not None:
+        adjacency = cell_graph(graph, data.pcs, n_neighbors)
         data.notes.update(graph_notes(adjacency))
-    narrow = n_bottleneck if bottleneck else None
+    sampler = SubgraphSampler(len(data.pcs), adjacency, subgraph_size, walks_above, walk_length, seed)
+    architecture = Architecture(
+        n_latent=n_latent,
+        n_hidden=n_hidden,
+        dropout=dropout,
+        encoder=encoder,
+        heads=heads,
+        n_bottleneck=n_bottleneck if bottleneck else None,
+        negative_binomial=negative_binomial,
+    )
+    weights = LossWeights(
+        features=w_recon,
+        bottleneck=w_irecon,
+        kl=w_kl * beta,
+        adjacency=w_adj,
+        covariance=w_dip,
+        mmd=w_mmd,
+        total_correlation=tc_beta - 1,  # The KL term holds the total correlation once already.
+    )
     return fit_transform(
         data.X,
-        SubgraphSampler(len(data.pcs), adjacency, subgraph_size, walks_above, walk_length, seed),
-        Architecture(n_latent, n_hidden, dropout, encoder, heads, narrow, negative_binomial),
-        # The KL term holds the total correlation once already.
-        LossWeights(w_recon, w_irecon, w_kl * beta, w_adj, w_dip, w_mmd, tc_beta - 1),
+        sampler,
+        architecture,
+        weights,
         epochs=epochs,
         steps_per_epoch=steps_per_epoch,
         lr=lr,
@@ -84,7 +102,7 @@ _BASE = method(_autoencoder, uses_batches=False, gpu=True, citation=PAPER)
 
 
 def _idle(*settings: str) -> dict[str, Any]:
-    """The settings of an absent part are fixed, so that changing them recomputes nothing."""
+    """Fixes the settings of a part that a model lacks, so that changing them does not recompute it."""
     return {setting: _BASE.parameters[setting].default for setting in settings}
 
 
@@ -102,8 +120,16 @@ def _model(
     fixed.pop(free, None)
     for change in changes:
         fixed |= change
-    seconds = 150 if fixed["negative_binomial"] else 12 if fixed.get("encoder", "") is None else 40
-    return replace(_BASE, name=name, family=family, description=description, fixed=fixed, seconds=seconds, **declared)
+    return replace(
+        _BASE, name=name, family=family, description=description, fixed=fixed, seconds=_seconds(fixed), **declared
+    )
+
+
+def _seconds(fixed: dict[str, Any]) -> float:
+    if fixed["negative_binomial"]:
+        return 150
+    is_dense = "encoder" in fixed and fixed["encoder"] is None
+    return 12 if is_dense else 40
 
 
 def _regularised(name: str, description: str, setting: str, citation: str) -> Method:

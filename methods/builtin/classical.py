@@ -27,7 +27,7 @@ def pca(data: Data, *, n_latent: PositiveInt = 10) -> Any:
     return leading_components(data, n_latent)
 
 
-@_classical("Stuart et al. 2021", modalities="atac")
+@_classical(citation="Stuart et al. 2021", modalities="atac")
 def lsi(data: Data, *, n_latent: PositiveInt = 10) -> Any:
     """Leading LSI components, without the first"""
     return leading_components(data, n_latent)
@@ -42,7 +42,8 @@ def kpca(data: Data, *, seed: int, n_latent: PositiveInt = 10, n_landmarks: Posi
     # Exact while every cell is a landmark, and linear in cells above that.
     gamma = 1 / float(data.X.var(axis=0).sum())
     kernel = Nystroem(gamma=gamma, n_components=min(n_landmarks, len(data.X)), random_state=seed)
-    return PCA(n_latent, svd_solver="arpack", random_state=seed, copy=False).fit_transform(kernel.fit_transform(data.X))
+    features = kernel.fit_transform(data.X)
+    return PCA(n_latent, svd_solver="arpack", random_state=seed, copy=False).fit_transform(features)
 
 
 @_classical()
@@ -69,7 +70,7 @@ def nmf(data: Data, *, seed: int, n_latent: PositiveInt = 10) -> Any:
     return NMF(n_latent, random_state=seed).fit_transform(data.X)
 
 
-@_classical("Halko et al. 2011", input="lognorm", modalities="rna")
+@_classical(citation="Halko et al. 2011", input="lognorm", modalities="rna")
 def tsvd(data: Data, *, seed: int, n_latent: PositiveInt = 10) -> Any:
     """Truncated singular value decomposition"""
     from sklearn.decomposition import TruncatedSVD

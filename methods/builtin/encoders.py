@@ -1,6 +1,6 @@
 """The 14 graph encoders, each a PyTorch Geometric layer. Declaring them imports nothing heavy.
 
-`vgae.messages` computes each layer for the options given here.
+`vgae.pyg_compat` computes each layer for the options given here.
 """
 
 from dataclasses import dataclass, field

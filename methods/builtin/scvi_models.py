@@ -9,6 +9,8 @@ from pydantic import PositiveInt
 from scsweep.methods.arguments import Device
 from scsweep.methods.contract import Data, Method, method
 
+from .scvi_compat import forget_datasets
+
 _CELLS_PER_BLOCK = 4096
 
 
@@ -28,28 +30,30 @@ def _scvi_tools(
 
     from .torch_state import chosen_device, reproducible
 
-    build = getattr(scvi.external if model == "POISSONVI" else scvi.model, model)
-    counts, accelerator, batch_key = anndata.AnnData(data.X), chosen_device(device), None
+    model_class = getattr(scvi.external if model == "POISSONVI" else scvi.model, model)
+    accelerator = chosen_device(device)
+    counts = anndata.AnnData(data.X)
+    batch_key = None
     if corrects_batches and data.batches is not None:
-        batch_key, counts.obs["batch"] = "batch", data.batches
+        batch_key = "batch"
+        counts.obs[batch_key] = data.batches
+    layers = {"n_layers": 2} if corrects_batches else {}
+    schedule = {} if epochs is None else {"max_epochs": epochs}
     with reproducible(seed, accelerator):
         scvi.settings.seed = seed
         if n_own_genes is not None and n_own_genes < counts.n_vars:
             scvi.data.poisson_gene_selection(
                 counts, n_top_genes=n_own_genes, batch_key=batch_key, subset=True, accelerator=accelerator, silent=True
             )
-        build.setup_anndata(counts, batch_key=batch_key)
+        model_class.setup_anndata(counts, batch_key=batch_key)
         try:
-            fitted = build(counts, n_latent=n_latent, **({"n_layers": 2} if corrects_batches else {}))
-            schedule = {} if epochs is None else {"max_epochs": epochs}
+            fitted = model_class(counts, n_latent=n_latent, **layers)
             fitted.train(accelerator=accelerator, devices=1, enable_progress_bar=False, **schedule)
-            # In one call, the small outputs that it collects can pin gigabytes of freed batches in the heap.
+            # In blocks: over all cells at once, its many small outputs keep gigabytes of freed heap from being reused.
             blocks = np.split(np.arange(counts.n_obs), range(_CELLS_PER_BLOCK, counts.n_obs, _CELLS_PER_BLOCK))
             return np.vstack([fitted.get_latent_representation(indices=block) for block in blocks])
         finally:
-            # The class keeps every dataset that it has seen, which a warm worker cannot afford.
-            build._setup_adata_manager_store.clear()
-            build._per_instance_manager_store.clear()
+            forget_datasets(model_class)
 
 
 def _count_model(model: str, modality: str, description: str, citation: str) -> Method:

@@ -19,7 +19,8 @@ def chosen_device(wanted: str) -> str:
 def reproducible(seed: int, device: str) -> Iterator[None]:
     """Seed torch, undo what an earlier method may have set in this process, and restore both after."""
     on_gpu = device == "cuda"
-    dtype, deterministic = torch.get_default_dtype(), torch.are_deterministic_algorithms_enabled()
+    dtype = torch.get_default_dtype()
+    deterministic = torch.are_deterministic_algorithms_enabled()
     torch.set_default_dtype(torch.float32)
     if on_gpu:
         # Otherwise CUDA adds a cell's messages in a different order each time.

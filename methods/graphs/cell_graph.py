@@ -21,29 +21,38 @@ _EDGES_PER_BLOCK = 100_000
 
 def knn_graph(points: np.ndarray, n_neighbors: int) -> sparse.csr_matrix:
     """The union of each cell's Euclidean neighbours, binary, with self-loops."""
-    n = len(points)
-    members = np.column_stack([np.arange(n), nearest_neighbours(points, min(n_neighbors, n - 1))[1]])
-    directed = sparse.csr_matrix((np.ones(members.size, bool), members.ravel(), np.arange(n + 1) * members.shape[1]))
+    _, indices = nearest_neighbours(points, min(n_neighbors, len(points) - 1))
+    directed = _neighbourhoods(indices, bool)
     graph = (directed + directed.T).astype(np.float32)
     graph.sort_indices()
     return graph
+
+
+def _neighbourhoods(indices: np.ndarray, dtype: type) -> sparse.csr_matrix:
+    """Row i has a 1 for cell i and for each of its neighbours."""
+    n = len(indices)
+    members = np.column_stack([np.arange(n), indices])
+    starts = np.arange(n + 1) * members.shape[1]
+    return sparse.csr_matrix((np.ones(members.size, dtype), members.ravel(), starts))
 
 
 def cell_graph(kind: str, points: np.ndarray, n_neighbors: int) -> sparse.csr_matrix:
     default = knn_graph(points, n_neighbors)
     if kind == "knn":
         return default
-    n, k = len(points), min(n_neighbors, len(points) - 1)
+    n = len(points)
+    k = min(n_neighbors, n - 1)
     wanted = (default.nnz - n) // 2
-    candidates, first_width, growth = _ALTERNATIVES[kind]
-    width, widest = int(np.ceil(first_width * k)), min(_WIDEST_SEARCH * k, n - 1)
+    alternative = _ALTERNATIVES[kind]
+    width = int(np.ceil(alternative.first_width * k))
+    widest = min(_WIDEST_SEARCH * k, n - 1)
     searched = normalize(points) if kind == "cosine" else points
     while True:
         distances, indices = nearest_neighbours(searched, min(width, widest))
-        edges = candidates(_Neighbours(indices, distances), k)
+        edges = alternative.candidates(_Neighbours(indices, distances), k)
         if len(edges.low) >= wanted or width >= widest:
             break
-        width = int(np.ceil(width * growth))
+        width = int(np.ceil(width * alternative.growth))
     if len(edges.low) < (1 - _DEGREE_TOLERANCE) * wanted:
         raise ValueError(
             f"The {kind} graph has only {len(edges.low) / wanted:.0%} of the kNN graph's edges among "
@@ -82,13 +91,15 @@ class _Neighbours:
         """Pairs where either cell lists the other, or both do. The cost is the least k at which they would."""
         n = len(self.indices)
         # Rank-major, so that a stable sort puts the nearer of a pair's two listings first.
-        other, cell = self.indices.T, np.arange(n)
+        cell = np.arange(n)
+        other = self.indices.T
         codes = (np.minimum(cell, other) * n + np.maximum(cell, other)).ravel()
         order = np.argsort(codes, kind="stable")
-        repeated = np.diff(codes[order], prepend=-1) == 0
-        chosen = order[repeated == mutual]
+        second_listing = np.diff(codes[order], prepend=-1) == 0
+        chosen = order[second_listing] if mutual else order[~second_listing]
         low, high = np.divmod(codes[chosen], n)
-        return _Edges(low, high, self.distances[chosen % n, chosen // n], chosen // n)
+        rank, lister = np.divmod(chosen, n)
+        return _Edges(low, high, distance=self.distances[lister, rank], cost=rank)
 
 
 def _union(neighbours: _Neighbours, k: int) -> _Edges:
@@ -101,31 +112,43 @@ def _mutual(neighbours: _Neighbours, k: int) -> _Edges:
 
 def _shared(neighbours: _Neighbours, k: int) -> _Edges:
     """Weighted by the Jaccard overlap of the two neighbourhoods, each with its own cell."""
-    edges, n = neighbours.pairs(), len(neighbours.indices)
-    members = np.column_stack([np.arange(n), neighbours.indices])
-    size = members.shape[1]
-    sets = sparse.csr_matrix((np.ones(members.size, np.float32), members.ravel(), np.arange(n + 1) * size))
+    edges = neighbours.pairs()
+    sets = _neighbourhoods(neighbours.indices, np.float32)
     sets.sort_indices()
-    blocks = (slice(start, start + _EDGES_PER_BLOCK) for start in range(0, len(edges.low), _EDGES_PER_BLOCK))
-    common = np.concatenate([sets[edges.low[b]].multiply(sets[edges.high[b]]).getnnz(axis=1) for b in blocks])
-    jaccard = common / (2 * size - common)
+    set_size = neighbours.indices.shape[1] + 1
+    common = np.empty(len(edges.low), int)
+    for start in range(0, len(common), _EDGES_PER_BLOCK):
+        block = slice(start, start + _EDGES_PER_BLOCK)
+        common[block] = sets[edges.low[block]].multiply(sets[edges.high[block]]).getnnz(axis=1)
+    jaccard = common / (2 * set_size - common)
     keep = jaccard >= _MIN_JACCARD
-    return _Edges(edges.low[keep], edges.high[keep], edges.distance[keep], -jaccard[keep], jaccard[keep])
+    return _Edges(edges.low[keep], edges.high[keep], edges.distance[keep], cost=-jaccard[keep], weight=jaccard[keep])
 
 
 def _gaussian(neighbours: _Neighbours, k: int) -> _Edges:
     """Each cell's bandwidth is the distance to its k-th neighbour; one for all would isolate most cells."""
-    edges, bandwidth = neighbours.pairs(), neighbours.distances[:, k - 1]
+    edges = neighbours.pairs()
+    bandwidth = neighbours.distances[:, k - 1]
     scale = bandwidth[edges.low] * bandwidth[edges.high]
-    exponent = np.divide(edges.distance**2, scale, out=np.where(edges.distance > 0, np.inf, 0), where=scale > 0)
-    return _Edges(edges.low, edges.high, edges.distance, exponent, np.exp(-exponent))
+    # A bandwidth of 0 keeps a cell's duplicates and nothing else.
+    without_scale = np.where(edges.distance > 0, np.inf, 0)
+    exponent = np.divide(edges.distance**2, scale, out=without_scale, where=scale > 0)
+    return _Edges(edges.low, edges.high, edges.distance, cost=exponent, weight=np.exp(-exponent))
 
 
-# Candidates, the first search's width in multiples of k, and its growth while candidates are too few.
-# SNN starts above k so that it differs from the default in its edges, not only in its weights.
-_ALTERNATIVES: dict[str, tuple[Callable[[_Neighbours, int], _Edges], float, float]] = {
-    "cosine": (_union, 2, 2),
-    "snn": (_shared, 1.2, 1.2),
-    "mutual": (_mutual, 4, 2),
-    "gaussian": (_gaussian, 3, 2),
+@dataclass(frozen=True)
+class _Alternative:
+    candidates: Callable[[_Neighbours, int], _Edges]
+    first_width: float
+    """Neighbours in the first search, in multiples of k."""
+    growth: float
+    """The factor by which the search widens while there are too few candidates."""
+
+
+_ALTERNATIVES = {
+    "cosine": _Alternative(_union, first_width=2, growth=2),
+    # It starts above k so that it differs from the default in its edges, not only in its weights.
+    "snn": _Alternative(_shared, first_width=1.2, growth=1.2),
+    "mutual": _Alternative(_mutual, first_width=4, growth=2),
+    "gaussian": _Alternative(_gaussian, first_width=3, growth=2),
 }

@@ -25,8 +25,9 @@ class Recipe(BaseModel):
     n_pcs: int = Field(50, ge=2, description="Principal or LSI components")
 
     def for_modality(self, modality: str) -> "Recipe":
-        """With the modality's defaults filled in, and what it ignores reset so that keys ignore it too."""
-        update: dict[str, Any] = {k: v for k, v in _BY_MODALITY[modality].items() if getattr(self, k) is None}
+        """With the modality's defaults filled in. Settings that it ignores are reset, so that they change no key."""
+        defaults = _BY_MODALITY[modality]
+        update: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         if modality == "atac":
             update |= {"max_mito": 1.0, "selection": "seurat_v3"}
         return self.model_copy(update=update)

@@ -6,7 +6,8 @@ from scipy import sparse
 
 def fuzzy_graph(indices: np.ndarray, distances: np.ndarray) -> sparse.csr_matrix:
     """From each cell's nearest others: one fewer than scanpy's `n_neighbors`, which counts the cell itself."""
-    n, k = len(indices), indices.shape[1] + 1
+    n = len(indices)
+    k = indices.shape[1] + 1
     nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
     excess = np.maximum(distances - nearest[:, None], 0)
     bandwidth = np.maximum(_bandwidths(excess, np.log2(k)), 1e-3 * distances.sum(axis=1) / k)
@@ -27,6 +28,8 @@ def _bandwidths(excess: np.ndarray, total: float) -> np.ndarray:
         unsettled = np.abs(error) >= 1e-5
         if not unsettled.any():
             break
-        high, low = np.where(error > 0, guess, high), np.where(error > 0, low, guess)
-        guess = np.where(unsettled, np.where(np.isinf(high), 2 * guess, (low + high) / 2), guess)
+        high = np.where(error > 0, guess, high)
+        low = np.where(error > 0, low, guess)
+        next_guess = np.where(np.isinf(high), 2 * guess, (low + high) / 2)
+        guess = np.where(unsettled, next_guess, guess)
     return guess

@@ -10,7 +10,7 @@ _BLOCK_ENTRIES = 2**22
 
 
 class Neighbours(NamedTuple):
-    """Row i lists cell i's nearest others, nearest first. A cell's duplicates count, and it does not."""
+    """Row i lists cell i's nearest others, nearest first. A cell is not its own neighbour, but its duplicates are."""
 
     indices: np.ndarray
     distances: np.ndarray
@@ -25,21 +25,24 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
 
 
 def tie_order(n: int) -> np.ndarray:
-    """Files are often sorted by type or batch, so ties broken by position would leak both."""
+    """Each cell's rank in a tie. It is random, because files are often sorted by type or batch."""
     return np.random.default_rng(0).permutation(n)
 
 
 def nearest(points: np.ndarray, k: int) -> Neighbours:
-    """A float32 matrix product shortlists, with room for its rounding; exact distances then decide."""
+    """Candidates come from a float32 matrix product, allowing for its rounding error. Exact distances rank them."""
     n, d = points.shape
     k = min(k, n - 1)
-    centred = (points - np.median(points[:: max(1, n // 256)], axis=0)).astype(np.float32, copy=False)
+    centre = np.median(points[:: max(1, n // 256)], axis=0)
+    centred = (points - centre).astype(np.float32, copy=False)
     norms = np.einsum("ij,ij->i", centred, centred, dtype=np.float64)
+    # The rounding error of a squared distance is at most the sum of its two cells' slack.
     slack = 2 * (d + 8) * np.finfo(np.float32).eps * norms + np.finfo(np.float32).tiny
-    upper_norms, ties = (norms + slack).astype(np.float32), tie_order(n)
+    upper_norms = (norms + slack).astype(np.float32)
+    ties = tie_order(n)
     found = Neighbours(np.empty((n, k), np.int32), np.empty((n, k)))
     for rows in row_blocks(n, n):
-        # Squared distances at their highest, less the row's own norm, which changes no order.
+        # Upper bounds of the squared distances, less the row's own norm, which changes no order.
         upper = (-2 * centred[rows]) @ centred.T
         upper += upper_norms
         limits = np.partition(upper, k, axis=1)[:, k] + 2 * slack[rows]
@@ -58,10 +61,15 @@ def _refine(
     indices: np.ndarray,
     distances: np.ndarray,
 ) -> None:
+    """Fill a block's rows of `indices` and `distances`, by an insertion sort of the cells that may be near enough."""
     k = indices.shape[1]
     for row in range(len(upper)):
-        cell, count = start + row, 0
-        chosen, squares, bounds, limit = indices[cell], distances[cell], upper[row], limits[row]
+        cell = start + row
+        chosen = indices[cell]
+        squares = distances[cell]
+        bounds = upper[row]
+        limit = limits[row]
+        count = 0
         for other in range(len(points)):
             if bounds[other] - margins[other] > limit or other == cell:
                 continue
@@ -73,10 +81,12 @@ def _refine(
                 square < squares[place - 1] or (square == squares[place - 1] and ties[other] < ties[chosen[place - 1]])
             ):
                 if place < k:
-                    chosen[place], squares[place] = chosen[place - 1], squares[place - 1]
+                    chosen[place] = chosen[place - 1]
+                    squares[place] = squares[place - 1]
                 place -= 1
             if place < k:
-                chosen[place], squares[place] = other, square
+                chosen[place] = other
+                squares[place] = square
                 count = min(count + 1, k)
         for place in range(k):
             squares[place] = np.sqrt(squares[place])

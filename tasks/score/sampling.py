@@ -30,11 +30,13 @@ def probe_rows(n: int, settings: Scoring) -> np.ndarray:
 
 def stratified_rows(rows: np.ndarray, strata: list[np.ndarray], settings: Scoring) -> np.ndarray:
     """Evenly spaced through the shuffled strata, which gives each its share to within one cell."""
-    if len(rows) <= (most := settings.max_label_cells):
+    most = settings.max_label_cells
+    if len(rows) <= most:
         return rows
     shuffle = np.random.default_rng(settings.scoring_seed).permutation(len(rows))
     order = np.lexsort([shuffle, *(stratum[rows] for stratum in reversed(strata))])
-    return np.sort(rows[order[np.arange(most) * len(rows) // most]])
+    evenly_spaced = np.arange(most) * len(rows) // most
+    return np.sort(rows[order[evenly_spaced]])
 
 
 def scored_sample(embedding: np.ndarray, settings: Scoring) -> tuple[np.ndarray, Pairwise] | Undefined:
@@ -46,11 +48,12 @@ def scored_sample(embedding: np.ndarray, settings: Scoring) -> tuple[np.ndarray,
 
 def searched(inputs: ScoreInput, rows: np.ndarray) -> Sample | Undefined:
     """Those cells and their neighbours among themselves. Suites that score the same cells search once."""
-    if (key := rows.tobytes()) not in inputs.searches:
+    key = rows.tobytes()
+    if key not in inputs.searches:
         points = _points(inputs.embedding, rows)
-        inputs.searches[key] = (
-            points if isinstance(points, Undefined) else Sample(points, nearest(points, WIDEST_SEARCH))
-        )
+        if isinstance(points, Undefined):
+            return points
+        inputs.searches[key] = Sample(points, nearest(points, WIDEST_SEARCH))
     return inputs.searches[key]
 
 

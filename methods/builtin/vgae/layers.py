@@ -6,7 +6,7 @@ from scsweep.methods.builtin.encoders import ENCODERS
 
 from .features import Features, linear
 from .graph import Graph
-from .messages import MESSAGES
+from .pyg_compat import MESSAGES
 
 
 class DenseLayer(nn.Linear):
@@ -19,7 +19,8 @@ class GraphLayer(nn.Module):
 
     def __init__(self, encoder: str, n_in: int, n_out: int, heads: int) -> None:
         super().__init__()
-        self.conv, self._messages = stock_layer(encoder, n_in, n_out, heads), MESSAGES[encoder]
+        self.conv = stock_layer(encoder, n_in, n_out, heads)
+        self._messages = MESSAGES[encoder]
 
     def forward(self, x: Features, graph: Graph) -> Tensor:
         return self._messages(self.conv, x, graph)

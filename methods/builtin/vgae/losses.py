@@ -43,5 +43,8 @@ def total_correlation(z: Tensor, mean: Tensor, log_variance: Tensor, n_cells: in
     coefficients = terms.permute(1, 2, 0)
     joint = (powers.transpose(0, 1).flatten(1) @ coefficients.flatten(0, 1) + log_weights).logsumexp(dim=1)
     # One dimension at a time stays in the processor's cache.
-    marginals = sum(torch.addmm(log_weights, p, c).logsumexp(dim=1) for p, c in zip(powers, coefficients, strict=True))
+    marginals = sum(
+        torch.addmm(log_weights, power, coefficient).logsumexp(dim=1)
+        for power, coefficient in zip(powers, coefficients, strict=True)
+    )
     return (joint - marginals).mean()

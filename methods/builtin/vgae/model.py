@@ -1,4 +1,4 @@
-"""The one network, and its loss."""
+"""The autoencoder's network and its loss."""
 
 from dataclasses import dataclass
 
@@ -49,20 +49,22 @@ class Autoencoder(nn.Module):
         self.layers = nn.ModuleList([layer(n_input, hidden), layer(hidden, hidden)])
         self.activations = nn.ModuleList([Activation(hidden, shape.dropout) for _ in self.layers])
         self.posterior = layer(hidden, 2 * latent, heads=1)
-        self.decoder = nn.Sequential(nn.Linear(latent, hidden), nn.ReLU(True), nn.Linear(hidden, hidden), nn.ReLU(True))
-        self.output = nn.Linear(hidden, n_input)
-        self.bottleneck = (
-            None
-            if shape.n_bottleneck is None
-            else nn.Sequential(nn.Linear(latent, shape.n_bottleneck), nn.Linear(shape.n_bottleneck, latent))
+        self.decoder = nn.Sequential(
+            nn.Linear(latent, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, hidden), nn.ReLU(inplace=True)
         )
+        self.output = nn.Linear(hidden, n_input)
+        self.bottleneck = None
+        if shape.n_bottleneck is not None:
+            narrow = shape.n_bottleneck
+            self.bottleneck = nn.Sequential(nn.Linear(latent, narrow), nn.Linear(narrow, latent))
         self.log_dispersion = nn.Parameter(torch.randn(n_input)) if shape.negative_binomial else None
 
     def encode(self, x: Features, graph: Graph | None) -> tuple[Tensor, Tensor]:
         """The posterior's mean and log-variance."""
         outputs = []
         for layer, activation in zip(self.layers, self.activations, strict=True):
-            outputs.append(x := activation(layer(x, graph)))
+            x = activation(layer(x, graph))
+            outputs.append(x)
         mean, log_variance = self.posterior(outputs[0] + outputs[1], graph).chunk(2, dim=1)
         return mean.contiguous(), log_variance.contiguous()
 
@@ -70,16 +72,16 @@ class Autoencoder(nn.Module):
         """Each term summed within a cell and averaged over cells, plus any regulariser of the whole batch."""
         mean, log_variance = self.encode(x, graph)
         z = sample(mean, log_variance)
-        narrowed = [] if self.bottleneck is None else [self.bottleneck(z)]
+        narrowed = None if self.bottleneck is None else self.bottleneck(z)
         total = weights.kl * losses.kl_from_prior(mean, log_variance)
         if self.log_dispersion is None:
             total = total + weights.features * losses.squared_error(self.output(self.decoder(z)), x)
-            total = sum((weights.bottleneck * losses.squared_error(latent, z) for latent in narrowed), total)
+            if narrowed is not None:
+                total = total + weights.bottleneck * losses.squared_error(narrowed, z)
         else:
-            decodings = [
-                (weights.features, self.decoder(z)),
-                *((weights.bottleneck, self.decoder(v)) for v in narrowed),
-            ]
+            decodings = [(weights.features, self.decoder(z))]
+            if narrowed is not None:
+                decodings.append((weights.bottleneck, self.decoder(narrowed)))
             total = total + negative_binomial(x, self.log_dispersion, self.output, decodings)
         if graph is not None:
             total = total + weights.adjacency * graph.adjacency_error(z)

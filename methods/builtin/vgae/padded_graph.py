@@ -22,18 +22,22 @@ class Slots(NamedTuple):
 def slots_of(draw: Draw) -> Slots:
     """For all the steps of a draw."""
     assert draw.starts is not None and draw.sources is not None and draw.weights is not None
-    device, degrees = draw.cells.device, draw.starts.diff()
+    device = draw.cells.device
+    degrees = draw.starts.diff()
     width = int(degrees.max())
     sizes = torch.tensor(draw.sizes, device=device)
-    firsts, rows = (sizes.cumsum(dim=0) - sizes).repeat_interleave(sizes), torch.repeat_interleave(degrees)
+    # For each cell: the row at which its step begins, and its position within that step.
+    firsts = (sizes.cumsum(dim=0) - sizes).repeat_interleave(sizes)
     own = torch.arange(len(degrees), device=device) - firsts
+    # For each edge: its slot.
+    rows = torch.repeat_interleave(degrees)
     columns = torch.arange(len(rows), device=device) - draw.starts[rows]
     # In a symmetric graph, the edges in order of source are the opposites of the edges in order of target.
     opposite = (draw.sources + firsts[rows]).argsort(stable=True)
     slots = Slots(
-        own[:, None].repeat(1, width),
-        own[:, None] * width + torch.arange(width, device=device),
-        torch.zeros(len(own), width, device=device),
+        sources=own[:, None].repeat(1, width),
+        opposites=own[:, None] * width + torch.arange(width, device=device),
+        weights=torch.zeros(len(own), width, device=device),
     )
     slots.sources[rows, columns] = draw.sources.long()
     slots.opposites[rows, columns] = (own[rows] * width + columns)[opposite]
@@ -56,10 +60,13 @@ class _AtSources(torch.autograd.Function):
 
 class PaddedGraph(Graph):
     def __init__(self, slots: Slots) -> None:
-        self._slots, self._shape = slots, slots.sources.shape
-        self.sources, self.weights = slots.sources.flatten(), slots.weights.flatten()
+        self._slots = slots
+        self._shape = slots.sources.shape
+        self.sources = slots.sources.flatten()
+        self.weights = slots.weights.flatten()
         self.targets = torch.arange(len(self.sources), device=self.sources.device) // self._shape[1]
-        self.present, self._spare = self.weights.sign(), (slots.weights == 0)[..., None]
+        self.present = self.weights.sign()
+        self._spare = (slots.weights == 0)[..., None]
 
     def __len__(self) -> int:
         return self._shape[0]
@@ -86,8 +93,10 @@ class PaddedGraph(Graph):
         return (functional.leaky_relu(self._sums(at_source, at_target), slope) * vector).sum(dim=-1)
 
     def softmax(self, scores: Tensor) -> Tensor:
-        return scores.reshape(*self._shape, -1).masked_fill(self._spare, -torch.inf).softmax(dim=1).flatten(0, 1)
+        by_cell = scores.reshape(*self._shape, -1)
+        return by_cell.masked_fill(self._spare, -torch.inf).softmax(dim=1).flatten(0, 1)
 
     def adjacency_error(self, z: Tensor) -> Tensor:
+        # (s − a)² = s² + a (1 − 2s) for a binary a, so the adjacency is needed only at the edges.
         at_edges = self.dots(z[:, None], z[:, None]).flatten().sigmoid()
         return (z @ z.T).sigmoid().square().sum() + self.present @ (1 - 2 * at_edges)

@@ -37,7 +37,7 @@ class SubgraphSampler:
         self._seed = seed
 
     def draws(self, device: str) -> Iterator[Draw]:
-        """Without end."""
+        """An endless sequence of draws."""
         rng = torch.Generator(device).manual_seed(self._seed)
         steps = max(1, min(_CELLS_PER_DRAW[device] // self._size, _LARGEST_LOOKUP // self._n_cells))
         graph = None if self.graph is None else _OnDevice(self.graph, steps, device)
@@ -49,14 +49,17 @@ class SubgraphSampler:
                 cells = self._distinct(steps, self._size, rng)
             first = ~_repeats(cells)
             sizes = first.sum(dim=1).tolist()
-            yield Draw(sizes, cells[first]) if graph is None else Draw(sizes, *graph.among(cells, first))
+            if graph is None:
+                yield Draw(sizes, cells[first])
+            else:
+                yield Draw(sizes, *graph.among(cells, first))
 
     def _distinct(self, steps: int, size: int, rng: torch.Generator) -> Tensor:
         """For each step, a uniform subset of the cells, in order."""
         if self._n_cells < 16 * size:
             keys = torch.rand(steps, self._n_cells, generator=rng, device=rng.device)
             return keys.topk(size, sorted=False).indices.sort().values
-        # Drawing repeats again costs nothing for the cells that are not drawn, and favours none.
+        # With many more cells than a step takes, it is cheaper to draw with replacement and redraw the repeats.
         cells = torch.randint(self._n_cells, (steps, size), generator=rng, device=rng.device).sort().values
         while (repeats := _repeats(cells)).any():
             again = torch.randint(self._n_cells, (steps, size), generator=rng, device=rng.device)
@@ -65,6 +68,7 @@ class SubgraphSampler:
 
 
 def _repeats(ordered: Tensor) -> Tensor:
+    """Where a value equals the one before it in its row."""
     return ordered.diff(prepend=ordered[:, :1] - 1) == 0
 
 
@@ -87,16 +91,24 @@ class _OnDevice:
 
     def among(self, cells: Tensor, first: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The cells where `first` holds, with the starts, sources and weights of the edges within each step."""
-        offsets, cells = first.nonzero()[:, 0] * self._n_cells, cells[first]
+        offsets = first.nonzero()[:, 0] * self._n_cells  # Where each cell's step begins in `_places`.
+        cells = cells[first]
         self._places[offsets + cells] = first.cumsum(dim=1)[first].short()
+
+        # Every edge of these cells in the whole graph: its row in the draw, and its position in the graph.
         degrees = self._starts[cells + 1] - self._starts[cells]
-        ends, rows = degrees.cumsum(dim=0), torch.repeat_interleave(degrees)
-        edges = (self._starts[cells + 1] - ends).index_select(0, rows).add_(torch.arange(len(rows), device=rows.device))
+        rows = torch.repeat_interleave(degrees)
+        shifts = self._starts[cells + 1] - degrees.cumsum(dim=0)
+        edges = shifts.index_select(0, rows).add_(torch.arange(len(rows), device=rows.device))
+
+        # An edge is kept if its other end is in the same step.
         keys = offsets.index_select(0, rows).add_(self._neighbours.index_select(0, edges))
         places = self._places.index_select(0, keys)
         self._places[offsets + cells] = 0
         kept = places.nonzero()[:, 0]
-        # Every cell has its self-loop, so the last is counted too.
+
+        # Every cell has its self-loop, so bincount reaches the last row.
         starts = rows.index_select(0, kept).add_(1).bincount().cumsum(dim=0)
+        sources = places.index_select(0, kept).int() - 1
         weights = self._weights.index_select(0, edges.index_select(0, kept))
-        return cells, starts, places.index_select(0, kept).int() - 1, weights
+        return cells, starts, sources, weights

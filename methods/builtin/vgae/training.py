@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The autoencoder's training loop."""
 
 import numpy as np
 import torch
@@ -12,6 +12,8 @@ from .model import Architecture, Autoencoder, LossWeights, sample
 from .sparse_graph import SparseGraph
 from .steps import padded_batches, sparse_batches
 from .subgraphs import SubgraphSampler
+
+_CELLS_PER_COPY = 8192
 
 
 def fit_transform(
@@ -29,24 +31,28 @@ def fit_transform(
     notes: dict[str, float],
 ) -> np.ndarray:
     """Train on subgraphs, then embed every cell on the whole graph. Diagnostics go into `notes`."""
-    device, features = chosen_device(device), features.astype(np.float32, copy=False)
+    device = chosen_device(device)
+    features = features.astype(np.float32, copy=False)
     x = torch.as_tensor(features) if isinstance(features, np.ndarray) else features
     with reproducible(seed, device):
         model = Autoencoder(x.shape[1], architecture).to(device)
-        learner, draws = Learner(model, weights, x.shape[0], lr), sampler.draws(device)
+        learner = Learner(model, weights, x.shape[0], lr)
+        draws = sampler.draws(device)
         batches = sparse_batches(x, draws) if device == "cpu" else padded_batches(_dense_on(device, x), draws)
         for epoch in range(1, epochs + 1):
             for _ in range(steps_per_epoch):
                 loss = learner.step(*next(batches))
             if not loss.isfinite():
                 raise FloatingPointError(f"Training diverged in epoch {epoch}: the loss is not finite. Lower lr.")
-        # The whole graph has hubs, which would make padding costly.
-        model, graph = model.cpu(), sampler.graph
+        # On the CPU, because the whole graph has hubs, which would make a GPU's padding costly.
+        model = model.cpu()
+        graph = sampler.graph
         with torch.no_grad():
             whole = None if graph is None else SparseGraph(graph.indptr, graph.indices, graph.data)
             mean, log_variance = model.eval().encode(x, whole)
             embedding = mean if export_mean else sample(mean, log_variance)
-            in_training = model.train().encode(*next(sparse_batches(x, sampler.draws("cpu"))))[0]
+            first_batch = next(sparse_batches(x, sampler.draws("cpu")))
+            in_training, _ = model.train().encode(*first_batch)
         scale_ratio = (mean.var(dim=0).sum() / in_training.var(dim=0).sum()).sqrt()
         notes.update(final_loss=loss.item(), latent_scale_ratio=scale_ratio.item())
         return embedding.contiguous().numpy()
@@ -56,11 +62,14 @@ class Learner:
     """Adam on one tensor, of which the model's parameters become views."""
 
     def __init__(self, model: Autoencoder, weights: LossWeights, n_cells: int, lr: float) -> None:
-        self._model, self._weights, self._n_cells = model, weights, n_cells
+        self._model = model
+        self._weights = weights
+        self._n_cells = n_cells
         self._parameters = list(model.parameters())
         flat = torch.nn.utils.parameters_to_vector(self._parameters).detach()
         torch.nn.utils.vector_to_parameters(flat, self._parameters)
-        self._gradient = flat.grad = torch.zeros_like(flat)
+        self._gradient = torch.zeros_like(flat)
+        flat.grad = self._gradient
         self._optimiser = torch.optim.Adam([flat], lr=lr, fused=True)
 
     def step(self, x: Features, graph: Graph | None) -> torch.Tensor:
@@ -75,6 +84,7 @@ def _dense_on(device: str, x: Features) -> torch.Tensor:
     if isinstance(x, torch.Tensor):
         return x.to(device)
     dense = torch.empty(x.shape, device=device)
-    for start in range(0, len(dense), 8192):
-        dense[start : start + 8192] = torch.from_numpy(x[start : start + 8192].toarray())
+    for start in range(0, len(dense), _CELLS_PER_COPY):
+        block = slice(start, start + _CELLS_PER_COPY)
+        dense[block] = torch.from_numpy(x[block].toarray())
     return dense

@@ -8,8 +8,9 @@ from sklearn.datasets import make_blobs
 from benchmarks import plain
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
 from scsweep.tasks.score.pairwise import Pairwise
+from scsweep.tasks.score.suites.paper.opentsne_compat import exact_gradient
 from scsweep.tasks.score.suites.paper.projection import projection_metrics
-from scsweep.tasks.score.suites.paper.tsne_map import exact_gradient, tsne_map
+from scsweep.tasks.score.suites.paper.tsne_map import tsne_map
 from scsweep.tasks.score.suites.paper.umap_map import umap_map
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")

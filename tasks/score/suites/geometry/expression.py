@@ -47,13 +47,15 @@ def _by_batch(
     groups = [cells for cells in members(batches) if len(cells) >= _MIN_BATCH and batches[cells[0]] != MISSING]
     if not groups:
         return Undefined(f"no batch has {_MIN_BATCH} cells")
-    totals, counts = counts @ np.ones(counts.shape[1]), counts[:, candidates]
+    totals = counts @ np.ones(counts.shape[1])
+    counts = counts[:, candidates]
     percentiles = []
     for cells in groups:
         own = counts[cells].tocsc()
         blocks = row_blocks(len(candidates), len(cells))
         variances = [_residuals(own[:, genes], totals[cells]).var(axis=0, dtype=np.float64) for genes in blocks]
         percentiles.append(rankdata(np.concatenate(variances)))
+    # By the median rank over batches, then the mean rank, then the cells that have the gene.
     order = np.lexsort((-detected[candidates], -np.mean(percentiles, axis=0), -np.median(percentiles, axis=0)))
     counts = counts[:, order[:_REFERENCE_GENES]]
     return [
@@ -63,10 +65,14 @@ def _by_batch(
 
 
 def _residuals(counts: sparse.spmatrix, totals: np.ndarray) -> np.ndarray:
+    """Clipped Pearson residuals of a negative binomial, computed in place to save memory."""
     residuals = counts.toarray(order="C")
     shares = residuals.sum(axis=0, dtype=np.float64) / max(totals.sum(), 1)
     expected = np.multiply.outer(totals.astype(np.float32), shares.astype(np.float32))
     residuals -= expected
-    expected *= 1 + expected / _OVERDISPERSION
-    residuals /= np.sqrt(np.maximum(expected, np.finfo(np.float32).tiny, out=expected), out=expected)
-    return np.clip(residuals, -(len(totals) ** 0.5), len(totals) ** 0.5, out=residuals)
+    variance = expected
+    variance *= 1 + expected / _OVERDISPERSION
+    np.maximum(variance, np.finfo(np.float32).tiny, out=variance)
+    residuals /= np.sqrt(variance, out=variance)
+    limit = len(totals) ** 0.5
+    return np.clip(residuals, -limit, limit, out=residuals)

@@ -15,13 +15,17 @@ from .expression import BatchNeighbours
 
 def probe_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
     rows = probe_rows(len(inputs.embedding), settings)
-    if isinstance(sample := searched(inputs, rows), Undefined):
+    sample = searched(inputs, rows)
+    if isinstance(sample, Undefined):
         return SuiteResult(undefined(PROBES, sample.reason))
-    points, spread = sample.points, sample.points.std(axis=0)
+    points = sample.points
+    spread = points.std(axis=0)
     varies = spread > 1e-8 * spread.max()
     scaled = np.ascontiguousarray((points - points.mean(axis=0))[:, varies] / spread[varies])
-    labels, batches = (None if values is None else values[rows] for values in (inputs.labels, inputs.batches))
-    correlation, gram = _gram(scaled), _gram(points)
+    labels = None if inputs.labels is None else inputs.labels[rows]
+    batches = None if inputs.batches is None else inputs.batches[rows]
+    correlation = _gram(scaled)
+    gram = _gram(points)
     effective = np.trace(correlation) ** 2 / (correlation**2).sum()
     values: Values = {
         "effective_dimension": effective,
@@ -50,53 +54,72 @@ def _twonn(neighbours: Neighbours) -> float | Undefined:
 
 
 def _cosines(points: np.ndarray, labels: np.ndarray | None) -> Values:
-    """Means over all pairs, from sums of unit vectors."""
-
-    def mean_cosine(total: np.ndarray, squares: float, n: int) -> float:
-        return float((total @ total - squares) / (n * (n - 1)))
-
     norms = np.linalg.norm(points, axis=1)
-    unit, too_few = points[norms > 0] / norms[norms > 0, None], Undefined("too few cells lie off the origin")
-    values: Values = {
-        "cosine_anisotropy": mean_cosine(unit.sum(axis=0), len(unit), len(unit)) if unit[1:].size else too_few
-    }
-    labels = np.full(len(unit), MISSING) if labels is None else labels[norms > 0]
-    types = [unit[cells] for cells in members(labels) if labels[cells[0]] != MISSING]
-    if len(types) < 2 or max(map(len, types)) < 2:
-        return values | dict.fromkeys(
-            ("cosine_within", "cosine_between", "cosine_gap"), Undefined("it needs two labels")
-        )
-    within = float(np.mean([mean_cosine(own.sum(axis=0), len(own), len(own)) for own in types if len(own) > 1]))
-    centres = np.array([own.mean(axis=0) for own in types])
-    between = mean_cosine(centres.sum(axis=0), (centres**2).sum(), len(types))
+    off_origin = norms > 0
+    unit = points[off_origin] / norms[off_origin, None]
+    overall = _mean_cosine(unit) if len(unit) > 1 else Undefined("too few cells lie off the origin")
+    values: Values = {"cosine_anisotropy": overall}
+
+    by_label = []
+    if labels is not None:
+        labels = labels[off_origin]
+        by_label = [unit[cells] for cells in members(labels) if labels[cells[0]] != MISSING]
+    with_pairs = [own for own in by_label if len(own) > 1]
+    if len(by_label) < 2 or not with_pairs:
+        names = ("cosine_within", "cosine_between", "cosine_gap")
+        return values | dict.fromkeys(names, Undefined("it needs two labels"))
+    within = float(np.mean([_mean_cosine(own) for own in with_pairs]))
+    centres = np.array([own.mean(axis=0) for own in by_label])
+    between = _mean_dot_product(centres, (centres**2).sum())
     return values | {"cosine_within": within, "cosine_between": between, "cosine_gap": within - between}
+
+
+def _mean_cosine(unit_vectors: np.ndarray) -> float:
+    return _mean_dot_product(unit_vectors, sum_of_squares=len(unit_vectors))
+
+
+def _mean_dot_product(vectors: np.ndarray, sum_of_squares: float) -> float:
+    """Over all pairs of different vectors, computed from their sum."""
+    n = len(vectors)
+    total = vectors.sum(axis=0)
+    return float((total @ total - sum_of_squares) / (n * (n - 1)))
 
 
 def _rnx(sample: Sample, references: list[BatchNeighbours] | Undefined) -> float | Undefined:
     if isinstance(references, Undefined):
         return references
     scores = []
-    for cells, theirs in references:
-        n = len(cells)
-        ours = (sample.neighbours if n == len(sample.points) else nearest(sample.points[cells], max(RNX_SIZES))).indices
-        # Neither list repeats a cell, so each repeat in the two together is a shared neighbour.
-        shared = [(np.diff(np.sort(np.hstack([ours[:, :k], theirs[:, :k]]))) == 0).sum() / (n * k) for k in RNX_SIZES]
-        scores.append(np.mean([((n - 1) * q - k) / (n - 1 - k) for q, k in zip(shared, RNX_SIZES, strict=True)]))
+    for cells, in_expression in references:
+        is_whole_sample = len(cells) == len(sample.points)
+        in_embedding = sample.neighbours if is_whole_sample else nearest(sample.points[cells], max(RNX_SIZES))
+        scores.append(np.mean([_overlap_above_chance(in_embedding.indices, in_expression, k) for k in RNX_SIZES]))
     return float(np.average(scores, weights=[len(reference.cells) for reference in references]))
+
+
+def _overlap_above_chance(neighbours: np.ndarray, other_neighbours: np.ndarray, k: int) -> float:
+    n = len(neighbours)
+    # Neither list repeats a cell, so each repeat in the two together is a shared neighbour.
+    together = np.sort(np.hstack([neighbours[:, :k], other_neighbours[:, :k]]))
+    shared = (np.diff(together) == 0).sum() / (n * k)
+    return ((n - 1) * shared - k) / (n - 1 - k)
 
 
 def _partial_eta_squared(scaled: np.ndarray, columns: dict[str, np.ndarray | None]) -> Values:
     values: Values = {f"eta2_{name}": Undefined(f"it needs two levels of {name}") for name in columns}
     given = {name: column for name, column in columns.items() if column is not None}
-    known = np.all([column != MISSING for column in given.values()], axis=0) if given else np.zeros(0, bool)
+    if not given:
+        return values
+    known = np.all([column != MISSING for column in given.values()], axis=0)
     if known.sum() < MIN_CELLS:
         return values
     factors = {name: dense_codes(column[known]) for name, column in given.items()}
     response = scaled[known][:, np.ptp(scaled[known], axis=0) > 0]
     full, full_rank = _residual_squares(response, list(factors.values()))
-    for name in (name for name, factor in factors.items() if factor.max() > 0):
-        without, rank = _residual_squares(response, [factor for other, factor in factors.items() if other != name])
-        # A column that the other factor explains entirely leaves nothing to share out.
+    for name, factor in factors.items():
+        if factor.max() == 0:
+            continue
+        without, rank = _residual_squares(response, [codes for other, codes in factors.items() if other != name])
+        # A dimension that the other factor explains entirely has no variance left for this one.
         left = without > 1e-12 * len(response)
         if rank == full_rank or not left.any():
             values[f"eta2_{name}"] = Undefined(f"{name} is confounded with the other factor")
@@ -108,7 +131,8 @@ def _partial_eta_squared(scaled: np.ndarray, columns: dict[str, np.ndarray | Non
 def _residual_squares(response: np.ndarray, factors: list[np.ndarray]) -> tuple[np.ndarray, int]:
     """Of each column after least squares on the factors and an intercept, and the design's rank."""
     n = len(response)
-    indicators = [sparse.csr_array((np.ones(n), (np.arange(n), codes))) for codes in (np.zeros(n, int), *factors)]
+    intercept = np.zeros(n, int)
+    indicators = [sparse.csr_array((np.ones(n), (np.arange(n), codes))) for codes in (intercept, *factors)]
     design = sparse.hstack(indicators, "csr")
     effects, _, rank, _ = np.linalg.lstsq((design.T @ design).toarray(), design.T @ response, rcond=1e-10)
     return ((response - design @ effects) ** 2).sum(axis=0), int(rank)

@@ -14,7 +14,7 @@ _MOST_FEATURES = 1000
 
 
 def held_out_features(counts: CountsInput, settings: Scoring) -> np.ndarray | Undefined:
-    """The probes' cells × the most widely detected unselected features, free of depth and batch, and standardised."""
+    """The sampled cells × the most widely detected unselected features, free of depth and batch, and standardised."""
     prepared = counts.prepared
     rows = probe_rows(len(prepared.cells), settings)
     batches = counts.columns[BATCH].codes[rows] if BATCH in counts.columns else np.zeros(len(rows), int)

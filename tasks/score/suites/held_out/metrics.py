@@ -12,15 +12,19 @@ _NEIGHBOURS = 15
 
 
 def held_out_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
-    rows, features = probe_rows(len(inputs.embedding), settings), inputs.from_counts
+    features = inputs.from_counts
     if isinstance(features, Undefined):
         return SuiteResult({"held_out": features})
-    if isinstance(sample := searched(inputs, rows), Undefined):
+    rows = probe_rows(len(inputs.embedding), settings)
+    sample = searched(inputs, rows)
+    if isinstance(sample, Undefined):
         return SuiteResult({"held_out": sample})
     indices = sample.neighbours.first(_NEIGHBOURS).indices
     starts = np.arange(len(rows) + 1) * indices.shape[1]
     graph = sparse.csr_array((np.ones(indices.size, np.float32), indices.ravel(), starts), shape=(len(rows),) * 2)
-    moran = np.einsum("ij,ij->i", features, graph @ features).mean(dtype=np.float64) / features.shape[1]
+    # Moran's I, averaged over the features, which are standardised already.
+    products = np.einsum("ij,ij->i", features, graph @ features)
+    moran = products.mean(dtype=np.float64) / features.shape[1] / indices.shape[1]
     n_batches = 1 if inputs.batches is None else len(np.unique(inputs.batches[inputs.batches != MISSING]))
     notes: dict[str, float] = {"n_scored": len(rows), "n_features": features.shape[1], "n_batches": n_batches}
-    return SuiteResult({"held_out": moran / indices.shape[1]}, notes=notes)
+    return SuiteResult({"held_out": moran}, notes=notes)

@@ -15,12 +15,16 @@ _VOTERS = 5
 
 
 def label_silhouette(points: np.ndarray, labels: np.ndarray) -> float | Undefined:
-    n, sizes = len(labels), np.bincount(labels)
+    n = len(labels)
+    sizes = np.bincount(labels)
     if len(sizes) == n:
         return Undefined("every cell has a label of its own")
     order = np.argsort(labels, kind="stable")
-    centred, labels, ends = points[order] - points.mean(axis=0), labels[order], np.cumsum(sizes)
-    norms, widths = np.einsum("ij,ij->i", centred, centred), np.empty(n)
+    labels = labels[order]
+    ends = np.cumsum(sizes)
+    centred = points[order] - points.mean(axis=0)
+    norms = np.einsum("ij,ij->i", centred, centred)
+    widths = np.empty(n)
     for rows in row_blocks(n, n):
         _widths(centred[rows] @ centred.T, norms, rows.start, labels, ends, widths)
     return float(widths.mean())
@@ -30,14 +34,21 @@ def label_silhouette(points: np.ndarray, labels: np.ndarray) -> float | Undefine
 def _widths(
     products: np.ndarray, norms: np.ndarray, start: int, labels: np.ndarray, ends: np.ndarray, widths: np.ndarray
 ) -> None:
+    """Fill in the silhouette widths of a block of cells. Cells are sorted by label, and each label stops at its end."""
     for row in range(len(products)):
-        cell, within, between, begin = start + row, -1.0, np.inf, 0
+        cell = start + row
+        own_norm = norms[cell]
+        within = -1.0  # It stays so for a cell that is alone in its label.
+        between = np.inf
+        begin = 0
         for label in range(len(ends)):
-            total, size = 0.0, ends[label] - begin
-            part, their_norms, own_norm = products[row, begin : ends[label]], norms[begin : ends[label]], norms[cell]
+            size = ends[label] - begin
+            their_products = products[row, begin : ends[label]]
+            their_norms = norms[begin : ends[label]]
+            total = 0.0
             for other in range(size):
-                square = own_norm + their_norms[other] - 2 * part[other]
-                # What is left of a duplicate's distance is rounding error.
+                square = own_norm + their_norms[other] - 2 * their_products[other]
+                # For a duplicate of the cell this is rounding error, not 0.
                 total += np.sqrt(square if square > 1e-13 * own_norm else 0.0)
             if label != labels[cell]:
                 between = min(between, total / size)
@@ -54,16 +65,17 @@ def knn_accuracy(sample: Sample, labels: np.ndarray) -> float | Undefined:
     if len(cells) < MIN_CELLS or len(np.unique(labels[cells])) < 2:
         return Undefined(f"it needs two labels of {_FOLDS} cells")
     fold = np.full(len(labels), -1)
-    for index, (_, test) in enumerate(
-        StratifiedKFold(_FOLDS, shuffle=True, random_state=42).split(cells, labels[cells])
-    ):
+    splitter = StratifiedKFold(_FOLDS, shuffle=True, random_state=42)
+    for index, (_, test) in enumerate(splitter.split(cells, labels[cells])):
         fold[cells[test]] = index
 
     candidates = sample.neighbours.indices[cells]
     trained_on = (fold[candidates] >= 0) & (fold[candidates] != fold[cells, None])
-    voters = np.take_along_axis(candidates, np.argsort(~trained_on, axis=1, kind="stable")[:, :_VOTERS], axis=1)
+    nearest_trained_on = np.argsort(~trained_on, axis=1, kind="stable")[:, :_VOTERS]
+    voters = np.take_along_axis(candidates, nearest_trained_on, axis=1)
     ties = tie_order(len(labels))
-    for row in np.flatnonzero(trained_on.sum(axis=1) < _VOTERS):  # Surrounded by cells that were left out.
+    # A cell whose known neighbours hold too few voters is compared with all the other folds' cells.
+    for row in np.flatnonzero(trained_on.sum(axis=1) < _VOTERS):
         others = cells[fold[cells] != fold[cells[row]]]
         squares = ((sample.points[others] - sample.points[cells[row]]) ** 2).sum(axis=1)
         voters[row] = others[np.lexsort((ties[others], squares))[:_VOTERS]]
@@ -72,7 +84,8 @@ def knn_accuracy(sample: Sample, labels: np.ndarray) -> float | Undefined:
     support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
     leading = support == support.max(axis=1, keepdims=True)
     credit = (leading & (votes == labels[cells, None])).sum(axis=1) / leading.sum(axis=1)
-    return float((np.bincount(fold[cells], credit) / np.bincount(fold[cells])).mean())
+    accuracy_by_fold = np.bincount(fold[cells], weights=credit) / np.bincount(fold[cells])
+    return float(accuracy_by_fold.mean())
 
 
 def graph_connectivity(neighbours: Neighbours, labels: np.ndarray) -> float:
@@ -80,6 +93,7 @@ def graph_connectivity(neighbours: Neighbours, labels: np.ndarray) -> float:
     sources, columns = np.nonzero(labels[indices] == labels[:, None])
     graph = sparse.csr_array((np.ones(len(sources)), (sources, indices[sources, columns])), shape=(len(labels),) * 2)
     component = connected_components(graph, connection="strong")[1]
+    component_sizes = np.bincount(component)[component]
     largest = np.zeros(labels.max() + 1)
-    np.maximum.at(largest, labels, np.bincount(component)[component])
+    np.maximum.at(largest, labels, component_sizes)
     return float((largest / np.bincount(labels)).mean())

@@ -11,7 +11,7 @@ from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
 from scsweep.tasks.score.inputs import dense_codes
 from scsweep.tasks.score.neighbours import Neighbours, nearest
 
-from .mixing import UNMIXABLE, mixable_labels
+from .mixing import UNMIXABLE, class_totals, mixable_labels
 
 _COMPONENTS = 100
 _ALPHA = 0.05
@@ -25,25 +25,28 @@ def kbet(neighbours: Neighbours, labels: np.ndarray, batches: np.ndarray) -> flo
 
 
 def _acceptance(graph: sparse.csr_matrix, batches: np.ndarray) -> float:
-    k = int(np.clip(len(batches) / (batches.max() + 1) // 4, 10, 70))
+    mean_batch_size = len(batches) / (batches.max() + 1)
+    k = int(np.clip(mean_batch_size // 4, 10, 70))
     count, component = connected_components(graph, directed=False)
     if count > 1:
         kept = np.bincount(component)[component] >= 3 * k
-        graph, batches = graph[kept][:, kept], batches[kept]
-        # The label is in pieces, or all that holds together is one batch: neither is mixed.
-        if kept.mean() < 0.75 or (batches := dense_codes(batches)).max() == 0:
+        graph = graph[kept][:, kept]
+        batches = dense_codes(batches[kept])
+        # A label counts as unmixed if it is in small pieces, or if its large pieces hold only one batch.
+        if kept.mean() < 0.75 or batches.max() == 0:
             return 0.0
     around = np.column_stack([batches, batches[nearest(_diffusion_map(graph), k).indices]])
     expected = np.bincount(batches) / len(batches) * around.shape[1]
-    # Σ (o − e)² / e = Σ o² / e − k, and Σ o² / e sums o / e over the neighbours.
-    observed = sparse.csr_array((np.ones(around.size), around.ravel(), np.arange(len(around) + 1) * around.shape[1]))
-    observed.sum_duplicates()
+    observed = class_totals(around, np.ones(around.shape))
+    # Σ (o − e)² / e = Σ o² / e − k, in which the absent batches play no part.
     statistic = observed.power(2) @ (1 / expected) - around.shape[1]
-    return float((chdtrc(len(expected) - 1, np.maximum(statistic, 0)) >= _ALPHA).mean())
+    p_values = chdtrc(len(expected) - 1, np.maximum(statistic, 0))
+    return float((p_values >= _ALPHA).mean())
 
 
 def _diffusion_map(graph: sparse.csr_matrix) -> np.ndarray:
-    n, transitions = graph.shape[0], graph.astype(np.float64)
+    n = graph.shape[0]
+    transitions = graph.astype(np.float64)
     for power in (-1, -0.5):  # First for the density of cells, then into a symmetric random walk.
         scale = sparse.diags((transitions @ np.ones(n)) ** power)
         transitions = scale @ transitions @ scale
@@ -54,5 +57,6 @@ def _diffusion_map(graph: sparse.csr_matrix) -> np.ndarray:
         values, vectors = eigsh(transitions, _COMPONENTS, v0=start, tol=1e-4)
     largest = np.argsort(-np.abs(values))[: min(_COMPONENTS, n - 1)]
     values, vectors = values[largest], vectors[:, largest]
-    # The stationary states would have infinite weight, and keep their own.
-    return np.ascontiguousarray(vectors * np.divide(values, 1 - values, np.ones(len(values)), where=values < 1 - 1e-7))
+    # The weight λ / (1 − λ) would be infinite for the stationary states, which get 1.
+    weights = np.divide(values, 1 - values, out=np.ones(len(values)), where=values < 1 - 1e-7)
+    return np.ascontiguousarray(vectors * weights)

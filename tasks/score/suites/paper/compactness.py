@@ -43,10 +43,9 @@ def compactness_metrics(geometry: Pairwise, clusters: np.ndarray) -> Values:
     points = geometry.points - geometry.points.mean(axis=0)
     points /= np.abs(points).max()
     collapsed = (points == points[first][members]).all()
+    infinite = Undefined("each cluster is one point, so the index is infinite")
     return {
         "asw": silhouette_score(geometry.distances, clusters, metric="precomputed"),
         "dav": davies_bouldin_score(points, clusters),
-        "cal": Undefined("each cluster is one point, so the index is infinite")
-        if collapsed
-        else calinski_harabasz_score(points, clusters),
+        "cal": infinite if collapsed else calinski_harabasz_score(points, clusters),
     }

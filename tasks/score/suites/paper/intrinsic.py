@@ -31,7 +31,8 @@ def intrinsic_metrics(points: np.ndarray) -> Values:
     # With equal eigenvalues none exceeds the mean; the drop to a zero eigenvalue is the largest gap.
     above_mean = max(1, int((shares > 1 / d).sum()))
     elbow = len(live) if len(live) < d else gaps.argmax() + 1
-    dimensionality = np.mean([*(1 - (k - 1) / (d - 1) for k in (*needed, above_mean, elbow)), decay])
+    unused_shares = [1 - (k - 1) / (d - 1) for k in (*needed, above_mean, elbow)]
+    dimensionality = np.mean([*unused_shares, decay])
 
     spectral_decay = 0.6 * decay + 0.4 * shares[0]
     participation = 1 - 1 / (len(live) * (shares**2).sum())

@@ -1,6 +1,5 @@
 """How well a 2-D map keeps an embedding's distances and neighbours."""
 
-import numba
 import numpy as np
 
 from scsweep.tasks.score.declaration import Undefined, Values
@@ -21,20 +20,19 @@ def projection_metrics(embedding: Pairwise, flat: Pairwise) -> Values:
         "q_local": quality[:k_max].mean(),
         "q_global": quality[k_max:].mean() if k_max < n - 2 else Undefined("no neighbourhood exceeds k_max"),
     }
+    missing = [part for part in parts.values() if isinstance(part, Undefined)]
     numbers = [part for part in parts.values() if not isinstance(part, Undefined)]
-    overall = next((part for part in parts.values() if isinstance(part, Undefined)), sum(numbers) / len(parts))
+    overall = missing[0] if missing else sum(numbers) / len(numbers)
     return {**parts, "k_max": k_max, "overall": overall}
 
 
-@numba.njit(cache=True, nogil=True)
 def _joining_counts(order: np.ndarray, other_order: np.ndarray) -> np.ndarray:
     """How many (cell, neighbour) pairs are first shared at each neighbourhood size: the larger of two ranks."""
     n, width = order.shape
+    positions = np.arange(width)
     counts = np.zeros(width, np.int64)
     rank = np.empty(n, np.int64)
-    for cell in range(n):
-        for position in range(width):
-            rank[order[cell, position]] = position
-        for position in range(width):
-            counts[max(position, rank[other_order[cell, position]])] += 1
+    for neighbours, other_neighbours in zip(order, other_order, strict=True):
+        rank[neighbours] = positions
+        counts += np.bincount(np.maximum(positions, rank[other_neighbours]), minlength=width)
     return counts

@@ -15,6 +15,7 @@ from sklearn.manifold import spectral_embedding
 _EPOCHS = 500
 _NEGATIVES = 5
 _MAX_FORCE = 4
+_EDGES_PER_BLOCK = 64
 # Forces are tabulated by the leading bits of the squared distance as a float32: steps of 0.8% at most.
 _DROPPED_BITS = 16
 
@@ -68,6 +69,7 @@ def _eigenmap(graph: sparse.csr_matrix, rng: np.random.Generator) -> np.ndarray:
         vectors = np.linalg.eigh(normalised.toarray())[1]
     else:
         vectors = eigsh(normalised, 3, which="LA", v0=rng.normal(size=n), ncv=max(20, int(n**0.5)), tol=1e-4)[1]
+    # The last eigenvector only reflects the cells' degrees.
     return vectors[:, [-2, -3]]
 
 
@@ -78,7 +80,9 @@ def _force_tables(min_dist: float) -> tuple[np.ndarray, np.ndarray]:
     target = np.exp(-np.maximum(distance - min_dist, 0))
     (a, b), _ = curve_fit(lambda d, a, b: 1 / (1 + a * d ** (2 * b)), distance, target)
     finite = np.arange(np.float32(np.inf).view(np.uint32) >> _DROPPED_BITS, dtype=np.uint32)
-    squared = (finite << _DROPPED_BITS | 1 << _DROPPED_BITS - 1).view(np.float32).astype(np.float64)
+    # Each entry is computed at the middle of the range of squared distances that it serves.
+    middles = (finite << _DROPPED_BITS) | (1 << (_DROPPED_BITS - 1))
+    squared = middles.view(np.float32).astype(np.float64)
     similarity = 1 / (1 + a * squared**b)
     attraction = -2 * a * b * squared ** (b - 1) * similarity
     repulsion = 2 * b * similarity / (0.001 + squared)
@@ -88,7 +92,8 @@ def _force_tables(min_dist: float) -> tuple[np.ndarray, np.ndarray]:
 @numba.njit(inline="always", fastmath=True)
 def _force(layout: np.ndarray, i: int, j: int, table: np.ndarray, step: np.float32) -> tuple[np.floating, np.floating]:
     dx, dy = layout[i, 0] - layout[j, 0], layout[i, 1] - layout[j, 1]
-    strength = table[np.uint32(np.float32(dx * dx + dy * dy).view(np.uint32) >> _DROPPED_BITS)]
+    squared = np.float32(dx * dx + dy * dy)
+    strength = table[np.uint32(squared.view(np.uint32) >> _DROPPED_BITS)]
     limit = np.float32(_MAX_FORCE)
     return step * min(max(strength * dx, -limit), limit), step * min(max(strength * dy, -limit), limit)
 
@@ -111,8 +116,8 @@ def _optimise(
         for edge in range(len(rates)):
             due[n_due] = edge
             n_due += int(epoch * rates[edge]) - int((epoch - 1) * rates[edge])
-        for first in range(0, n_due, 64):
-            block = due[first : min(first + 64, n_due)]
+        for first in range(0, n_due, _EDGES_PER_BLOCK):
+            block = due[first : min(first + _EDGES_PER_BLOCK, n_due)]
             for edge in block:
                 i, j = ends[edge, 0], ends[edge, 1]
                 dx, dy = _force(layout, i, j, attraction, step)
@@ -125,6 +130,7 @@ def _optimise(
                     # Knuth's 64-bit linear congruential generator; its high bits pick a cell.
                     state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
                     i = ends[edge, 0]
-                    dx, dy = _force(layout, i, (state >> np.uint64(32)) * n >> np.uint64(32), repulsion, step)
+                    other = ((state >> np.uint64(32)) * n) >> np.uint64(32)
+                    dx, dy = _force(layout, i, other, repulsion, step)
                     layout[i, 0] += dx
                     layout[i, 1] += dy

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from scsweep.tasks.score.declaration import Undefined, undefined
+from scsweep.tasks.score.declaration import Undefined, Values, undefined
 from scsweep.tasks.score.fuzzy_graph import fuzzy_graph
 from scsweep.tasks.score.inputs import ScoreInput, SuiteResult
 from scsweep.tasks.score.sampling import scored_sample
@@ -26,6 +26,5 @@ def stability_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
     seeds = range(settings.scoring_seed, settings.scoring_seed + _REPEATS)
     clusters = {f"leiden_{seed}": leiden(graph, settings.resolution, seed) for seed in seeds}
     agreement = [adjusted_rand_score(*pair) for pair in combinations(clusters.values(), 2)]
-    return SuiteResult(
-        {"leiden_ari_median": np.median(agreement), "leiden_ari_min": min(agreement)}, {"row": rows} | clusters
-    )
+    values: Values = {"leiden_ari_median": np.median(agreement), "leiden_ari_min": min(agreement)}
+    return SuiteResult(values, per_cell={"row": rows} | clusters)

@@ -1,5 +1,6 @@
 """What each PyTorch Geometric layer computes, from that layer's own parameters, as operations of a `Graph`.
 
+The parameters' attribute names are not documented, and pyproject.toml bounds the library's version for them.
 Each linear map comes before its sum over neighbours, which gives the same value and lets the input stay sparse.
 """
 

@@ -1,0 +1,1 @@
+"""Compiled loops for training on a CPU, each with its gradient."""
