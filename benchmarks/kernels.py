@@ -98,7 +98,7 @@ def time_preparing() -> None:
         "SIMD Gram product / scipy": {f"{PREPARE}.components._gram_product": library.gram_product},
         "column moments / scikit-learn": {f"{PREPARE}.{name}.moments": library.moments for name in users_of_moments},
     }
-    warm_up = preparing("rna", 200)
+    warm_up = preparing("rna", 1000)
     for modality, n_cells in (("rna", 3000), ("rna", 80_000), ("atac", 1000), ("atac", 6000)):
         compare(f"prepare {n_cells:,} {modality} cells", preparing(modality, n_cells), warm_up, alternatives)
 
