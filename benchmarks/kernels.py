@@ -94,13 +94,15 @@ def time_preparing() -> None:
     alternatives: dict[str, Replacements] = {
         "Lanczos / ARPACK": {f"{PREPARE}.stage.components": library.arpack_components},
         "Lanczos / PROPACK": {f"{PREPARE}.stage.components": library.propack_components},
-        "Lanczos / dense Gram, LAPACK": {f"{PREPARE}.stage.components": library.lapack_components},
         "SIMD Gram product / scipy": {f"{PREPARE}.components._gram_product": library.gram_product},
         "column moments / scikit-learn": {f"{PREPARE}.{name}.moments": library.moments for name in users_of_moments},
     }
     warm_up = preparing("rna", 1000)
-    for modality, n_cells in (("rna", 3000), ("rna", 80_000), ("atac", 1000), ("atac", 6000)):
-        compare(f"prepare {n_cells:,} {modality} cells", preparing(modality, n_cells), warm_up, alternatives)
+    dense = {"Lanczos / dense Gram, LAPACK": {f"{PREPARE}.stage.components": library.lapack_components}}
+    for modality, n_cells in (("rna", 3000), ("rna", 60_000), ("atac", 1000)):
+        compare(f"prepare {n_cells:,} {modality} cells", preparing(modality, n_cells), warm_up, dense | alternatives)
+    # Here the dense Gram matrix would take minutes.
+    compare("prepare 15,000 atac cells", preparing("atac", 15_000), warm_up, alternatives)
 
 
 def _instead_of_property(name: str, function: Callable[[Any], np.ndarray]) -> Replacements:
