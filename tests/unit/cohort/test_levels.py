@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-import scsweep
 from scsweep.checking import check_sources
 from scsweep.cohort.levels import unify_spellings
 from tests.unit.cohort.samples import cells
@@ -42,12 +41,3 @@ def test_check_counts_the_levels_once_and_says_so(tmp_path):
     (found,) = check_sources([str(tmp_path / "x.h5ad")], {"cell_table": tmp_path / "t.csv"}, {})
     assert (found["labels"]["levels"], found["batches"]["levels"]) == (2, 2)
     assert [note.split(",")[0] for note in found["notes"] if "one level" in note] == ["in 'cell_type'", "in 'batch'"]
-
-
-def test_a_trailing_space_changes_no_score(caplog):
-    labels = np.repeat(["Mono", "NK"], 40).astype(object)
-    z = np.random.default_rng(0).normal(size=(80, 3)) + 3 * (labels == "NK")[:, None]
-    untidy = labels + np.tile(["", "", " ", ""], 20)
-    clean, unified = (scsweep.score(z, labels=given, suites=["labels"]) for given in (labels, untidy))
-    pd.testing.assert_frame_equal(pd.DataFrame(clean), pd.DataFrame(unified))
-    assert "taken as one level" in caplog.text

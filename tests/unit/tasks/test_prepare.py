@@ -25,6 +25,7 @@ def assert_same_axes(ours, theirs):
 
 def assert_equals_scanpy(path):
     ours, data = prepared(path, "rna"), anndata.read_h5ad(path)
+    data = data[:, ~data.var_names.str.startswith("ERCC-")].copy()
     data.var["mt"] = data.var_names.str.startswith("MT-")
     sc.pp.calculate_qc_metrics(data, qc_vars=["mt"], percent_top=None, inplace=True)
     keep = (data.obs["n_genes_by_counts"] >= 200) & (data.obs["pct_counts_mt"] <= 20)
