@@ -82,7 +82,8 @@ def test_real_cell_types_stay_together_better_than_shuffled(name, pbmc, data, re
         path = request.getfixturevalue("shared") / "data/atac/corces_leukemia_6types.h5ad"
         prepared = prepare(read_counts(path, "atac"), "atac", Recipe(min_features=50).for_modality("atac"))
     labels = read_cells(path, label="cell_type")["label"].iloc[prepared.cells].to_numpy(str)
-    z = run(name, prepared, epochs=15, lr=3e-3, subgraph_size=256)
+    epochs = 25 if name == "peakvi" else 15  # It learns slowest.
+    z = run(name, prepared, epochs=epochs, lr=3e-3, subgraph_size=256)
     real, shuffled = (
         cross_val_score(KNeighborsClassifier(), x, labels).mean() for x in (z, np.random.default_rng(0).permutation(z))
     )

@@ -31,7 +31,10 @@ OF_BIOLOGY, OF_BATCHES = ({metric.name for metric in group} for group in (BIOLOG
 
 
 def scored(z, labels=None, batches=None, **settings):
-    return scsweep.score(z, labels, batches, "labels", settings=settings)
+    """Without the rows of the score suite, which comes with this one."""
+    values = scsweep.score(z, labels, batches, "labels", settings=settings)[[metric.name for metric in LABELS.metrics]]
+    values.attrs["reasons"] = {name: reason for name, reason in values.attrs["reasons"].items() if name in values}
+    return values
 
 
 def details(z, labels, batches=None, **settings):
@@ -221,7 +224,9 @@ def test_duplicate_cells_keep_their_neighbours(cells):
     assert values.between(-1, 1).all()
     assert values["label_asw"] == pytest.approx(metrics.silhouette_score(cdist(z, z), labels, metric="precomputed"))
     constant = scsweep.score(np.ones((240, 3)), labels, batches)
-    assert constant.isna().all()
+    assert constant.dropna().to_dict() == dict.fromkeys(
+        ["score", "score_low", "score_high", "label_score", "label_biology"], 0
+    )
     assert constant.attrs["reasons"]["ari"] == "every scored cell is at the same point"
 
 

@@ -114,8 +114,8 @@ def test_what_cannot_be_probed_says_why():
     z[:, 0], z[:5] = 0, 0
     values = scsweep.score(z, labels, labels == 0, ["geometry", "held_out"])
     assert values.attrs["reasons"] == {
-        "held_out": "it needs counts",
-        "rnx": "it needs counts",
+        **dict.fromkeys(["held_out", "rnx", "free_score", "free_biology", "free_mixing"], "it needs counts"),
+        "label_mixing": "each label lies in one batch, so there is nothing to mix",
         "eta2_batch": "batch is confounded with the other factor",
     }
     assert values["effective_dimension_share"] == pytest.approx(values["effective_dimension"] / 4)
@@ -129,7 +129,8 @@ def test_an_anndata_without_counts_gets_the_other_scores_and_stays_unchanged(dat
     with pytest.warns(UserWarning, match="broken was not scored"):
         scores = scsweep.score(file)
     assert "no raw counts" in scores.attrs["reasons"]["z"]["held_out"]
-    assert scores["z"].drop("held_out").equals(with_counts["z"].drop("held_out"))
+    from_counts = ["held_out", "free_score", "free_biology", "free_mixing"]
+    assert scores["z"].drop(from_counts).equals(with_counts["z"].drop(from_counts))
     assert list(scores.loc["rank", ["z", "broken"]]) == [1, 2]
     assert scores["control-shuffled"].isna().all()
     assert (file.X != before.X).nnz == 0
