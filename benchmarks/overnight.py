@@ -141,7 +141,7 @@ def compare(first: Path, second: Path) -> None:
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     from mlflow import MlflowClient
 
-    from scsweep.orchestrator.tracking.tracker import sqlite_uri
+    from scsweep.orchestrator.tracking.layout import sqlite_uri
 
     table = scsweep.load(first).table()
     assert table.equals(scsweep.load(second).table())

@@ -1,173 +1,186 @@
-"""Writing runs to MLflow: through its client for any store, and in bulk for the sweep's own database."""
+"""Reading and writing the runs of one experiment, through MLflow's public client."""
 
+import os
+import tempfile
 import time
-import uuid
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Self
 
-import sqlalchemy
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
-from mlflow.store.tracking.dbmodels import models
+from mlflow.entities import Dataset, DatasetInput, Experiment, InputTag, Metric, Param, Run, RunTag, ViewType
 
-from .records import Lineage, MlflowRecord
-from .tracker import ARTIFACTS, DATABASE, follow_move, sqlite_uri
+from scsweep.errors import UsageError
 
-EXPERIMENT = "scsweep"
-SWEEP, CELL, MIRRORED = "scsweep.sweep", "scsweep.cell", "scsweep.mirrored"
-_CONTEXT = ("mlflow.data.context", "training")
+from .layout import ARTIFACTS, EXPERIMENT, IDENTITY_TAG, NAME_TAG, STATE_TAG, SWEEP_TAG, TRACEBACK
+from .records import TAG_LENGTH, Lineage, MlflowRecord, TrackedRun
 
-
-class Known(NamedTuple):
-    run_id: str
-    active: bool
-    state: str | None
+TRACEBACK_TAG = "scsweep.traceback"
+_RUNNING = "RUNNING"
 
 
 class RunStore:
-    def __init__(self, uri: str, folder: Path) -> None:
-        self.client = MlflowClient(uri)
-        experiment = self.client.get_experiment_by_name(EXPERIMENT)
-        if experiment is None:
-            # Without a server to choose, MLflow would put artifacts in the working folder.
-            served = uri.startswith(("http", "databricks"))
-            self.client.create_experiment(EXPERIMENT, None if served else (folder / ARTIFACTS).as_uri())
-            experiment = self.client.get_experiment_by_name(EXPERIMENT)
-        elif experiment.lifecycle_stage != "active":
-            self.client.restore_experiment(experiment.experiment_id)
-        self.experiment = experiment
+    """Each method that changes a run keeps its `TrackedRun` in step."""
 
-    def known(self, sweep_id: str) -> dict[str, Known]:
-        """The sweep's runs, deleted ones too, by the identity of their cells."""
-        found, token = {}, None
+    def __init__(self, client: MlflowClient, experiment: Experiment) -> None:
+        self.client = client
+        self.experiment_id = experiment.experiment_id
+        self.artifact_problem: str | None = None
+        """Why files cannot be stored. After one failure no other is tried, since each may take long."""
+        if experiment.lifecycle_stage != "active":
+            client.restore_experiment(self.experiment_id)
+
+    @classmethod
+    def at(cls, uri: str, folder: Path) -> Self:
+        """The store that ``--tracking-uri`` names. `folder` takes the artifacts if it has no server."""
+        name = _experiment_name(uri)
+        client = MlflowClient(uri)
+        if experiment := client.get_experiment_by_name(name):
+            return cls(client, experiment)
+        # With no server to choose, MLflow would put artifacts in the working folder.
+        location = None if uri.startswith(("http", "databricks")) else (folder / ARTIFACTS).as_uri()
+        return cls(client, client.get_experiment(client.create_experiment(name, location)))
+
+    def runs(self, sweep_id: str | None = None) -> list[TrackedRun]:
+        """Those in the bin too."""
+        query = f"tags.`{SWEEP_TAG}` = '{sweep_id}'" if sweep_id else ""
+        found: list[TrackedRun] = []
+        token = None
         while True:
-            query = f"tags.`{SWEEP}` = '{sweep_id}'"
-            page = self.client.search_runs([self.experiment.experiment_id], query, ViewType.ALL, page_token=token)
-            for run in page:
-                active = run.info.lifecycle_stage == "active"
-                found[run.data.tags[CELL]] = Known(run.info.run_id, active, run.data.tags.get(MIRRORED))
-            if not (token := page.token):
+            page = self.client.search_runs([self.experiment_id], query, ViewType.ALL, page_token=token)
+            found += map(_tracked, page)
+            token = page.token
+            if not token:
                 return found
 
-    def create(self, records: list[MlflowRecord], tags: Mapping[str, str]) -> list[str]:
-        run_ids = []
-        for record in records:
-            own = {**tags, CELL: record.identity}
-            run_ids.append(
-                self.client.create_run(self.experiment.experiment_id, record.start, own, record.name).info.run_id
-            )
-            self.update(run_ids[-1], record)
-        return run_ids
+    def start(self, name: str, tags: Mapping[str, str], start: int | None = None) -> TrackedRun:
+        return _tracked(self.client.create_run(self.experiment_id, start, dict(tags), name))
 
-    def update(self, run_id: str, record: MlflowRecord) -> None:
-        self.client.log_batch(
-            run_id,
-            [Metric(name, value, record.end or _now(), 0) for name, value in record.metrics.items()],
-            [Param(*item) for item in record.parameters.items()],
-            [RunTag(*item) for item in record.tags.items()],
-        )
-        if lineage := record.lineage:
-            dataset = Dataset(lineage.name, lineage.digest, "local", lineage.source, profile=lineage.profile)
-            self.client.log_inputs(run_id, [DatasetInput(dataset, [InputTag(*_CONTEXT)])])
-        if record.traceback:
-            self.client.log_text(run_id, record.traceback, "traceback.txt")
-        self.client.set_terminated(run_id, record.status, record.end)
+    def create(self, record: MlflowRecord, tags: Mapping[str, str]) -> TrackedRun:
+        """Four calls. The run counts as whole only after the last, which sets its status."""
+        own_tags = {**tags, **record.tags, IDENTITY_TAG: record.identity, STATE_TAG: record.state}
+        run = self.start(record.name, own_tags, record.start)
+        self._fill(run, record)
+        return run
+
+    def update(self, run: TrackedRun, record: MlflowRecord) -> None:
+        """Does nothing to a run that is whole and current."""
+        if run.tags.get(STATE_TAG) == record.state and run.status != _RUNNING:
+            return
+        for name in list(run.tags):
+            if name.startswith(("skipped.", TRACEBACK_TAG)) and name not in record.tags:
+                self.delete_tag(run, name)
+        self.set_tags(run, record.tags)
+        self._fill(run, record)
         # Last, so that a run that a kill left half-written is written again.
-        self.client.set_tag(run_id, MIRRORED, record.state)
+        self.set_tags(run, {STATE_TAG: record.state})
+
+    def _fill(self, run: TrackedRun, record: MlflowRecord) -> None:
+        timestamp = record.end or int(1000 * time.time())
+        metrics = [Metric(name, value, timestamp, 0) for name, value in record.metrics.items()]
+        self.log(run, metrics, record.parameters, record.lineage)
+        if record.traceback:
+            self.put_traceback(run, record.traceback)
+        self.end(run, record.status, record.end)
+
+    def log(self, run: TrackedRun, metrics: list[Metric], parameters: dict[str, str], lineage: list[Lineage]) -> None:
+        self.client.log_batch(run.run_id, metrics, [Param(*item) for item in parameters.items()])
+        if lineage:
+            self.client.log_inputs(run.run_id, list(map(_dataset_input, lineage)))
+        run.parameters = parameters
+        run.lineage = lineage
+
+    def end(self, run: TrackedRun, status: str, end: int | None = None) -> None:
+        self.client.set_terminated(run.run_id, status, end)
+        run.status = status
+
+    def set_tags(self, run: TrackedRun, tags: Mapping[str, str]) -> None:
+        changed = {name: value for name, value in tags.items() if run.tags.get(name) != value}
+        self.client.log_batch(run.run_id, tags=[RunTag(*item) for item in changed.items()])
+        run.tags |= changed
+        run.name = run.tags.get(NAME_TAG, run.name)
+
+    def delete_tag(self, run: TrackedRun, name: str) -> None:
+        if name in run.tags:
+            self.client.delete_tag(run.run_id, name)
+            del run.tags[name]
+
+    def move_to_bin(self, run: TrackedRun) -> None:
+        self.client.delete_run(run.run_id)
+        run.active = False
+
+    def restore(self, run: TrackedRun) -> None:
+        if not run.active:
+            self.client.restore_run(run.run_id)
+            run.active = True
+
+    def put_traceback(self, run: TrackedRun, text: str) -> None:
+        if not self._try_upload(lambda: self.client.log_text(run.run_id, text, TRACEBACK)):
+            self.set_tags(run, {TRACEBACK_TAG: text[-TAG_LENGTH:]})
+
+    def put_files(self, run: TrackedRun, files: Mapping[str, bytes]) -> bool:
+        """Gives whether they were stored."""
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in files.items():
+                path = Path(folder, name)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+            return not files or self._try_upload(lambda: self.client.log_artifacts(run.run_id, folder))
+
+    def uploads(self, run: TrackedRun) -> list[str]:
+        """The files and folders that users added to a run. None are seen where artifacts cannot be reached."""
+        with suppress(Exception):  # Each kind of artifact store has errors of its own.
+            return [item.path for item in self.client.list_artifacts(run.run_id) if item.path != TRACEBACK]
+        return []
+
+    def copy_uploads(self, source: TrackedRun, target: TrackedRun, names: list[str]) -> bool:
+        """Gives whether they were copied."""
+
+        def copy() -> None:
+            with tempfile.TemporaryDirectory() as folder:
+                for name in names:
+                    self.client.download_artifacts(source.run_id, name, folder)
+                self.client.log_artifacts(target.run_id, folder)
+
+        return not names or self._try_upload(copy)
+
+    def _try_upload(self, upload: Callable[[], None]) -> bool:
+        if self.artifact_problem is None:
+            try:
+                upload()
+            except Exception as error:  # A server may take runs from a client that cannot reach its artifacts.
+                self.artifact_problem = f"{type(error).__name__}: {error}"
+        return self.artifact_problem is None
 
 
-class EmbeddedRunStore(RunStore):
-    """The client takes five transactions for a run, which is many times the rest of a cell's overhead."""
-
-    def __init__(self, folder: Path) -> None:
-        database = folder / DATABASE
-        if not database.exists():
-            # Built aside: a kill during MLflow's migrations leaves a database that it cannot open.
-            partial = folder / f".{DATABASE}.partial"
-            for leftover in folder.glob(f"{partial.name}*"):
-                leftover.unlink()
-            MlflowClient(sqlite_uri(partial)).search_experiments()
-            partial.rename(database)
-        follow_move(folder)
-        super().__init__(sqlite_uri(database), folder)
-        url = sqlalchemy.URL.create("sqlite", database=str(database))
-        self._engine = sqlalchemy.create_engine(url, connect_args={"timeout": 20})
-        self._datasets: dict[Lineage, str] = {}
-
-    def known(self, sweep_id: str) -> dict[str, Known]:
-        runs, tags = models.SqlRun.__table__, models.SqlTag.__table__
-        query = sqlalchemy.select(runs.c.run_uuid, runs.c.lifecycle_stage, tags.c.key, tags.c.value).join(tags)
-        found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        with self._engine.connect() as connection:
-            for run_id, stage, key, value in connection.execute(query.where(tags.c.key.in_([SWEEP, CELL, MIRRORED]))):
-                found[run_id, stage][key] = value
-        return {
-            own[CELL]: Known(run_id, stage == "active", own.get(MIRRORED))
-            for (run_id, stage), own in found.items()
-            if own.get(SWEEP) == sweep_id
-        }
-
-    def create(self, records: list[MlflowRecord], tags: Mapping[str, str]) -> list[str]:
-        run_ids = [uuid.uuid4().hex for _ in records]
-        rows: dict[Any, list[Any]] = defaultdict(list)
-        with self._engine.begin() as connection:
-            for run_id, record in zip(run_ids, records, strict=True):
-                for model, new in self._rows(connection, run_id, record, tags).items():
-                    rows[model] += new
-            for model, new in rows.items():
-                if new:
-                    connection.execute(sqlalchemy.insert(model.__table__), new)
-        for run_id, record in zip(run_ids, records, strict=True):
-            if record.traceback:
-                self.update(run_id, record)
-        return run_ids
-
-    def _rows(
-        self, connection: Any, run_id: str, record: MlflowRecord, tags: Mapping[str, str]
-    ) -> dict[Any, list[Any]]:
-        end, own = record.end or _now(), {**tags, **record.tags, CELL: record.identity, "mlflow.runName": record.name}
-        if not record.traceback:  # That is a file, and the run is whole only once it is there.
-            own[MIRRORED] = record.state
-        run = {"run_uuid": run_id, "name": record.name, "status": record.status, "user_id": "unknown"}
-        run |= {"source_type": "UNKNOWN", "source_name": "", "entry_point_name": "", "source_version": ""}
-        run |= {"artifact_uri": f"{self.experiment.artifact_location}/{run_id}/artifacts", "lifecycle_stage": "active"}
-        times = {
-            "start_time": record.start or end,
-            "end_time": end,
-            "experiment_id": int(self.experiment.experiment_id),
-        }
-        metric = {"run_uuid": run_id, "timestamp": end, "step": 0, "is_nan": False}
-        metrics = [{**metric, "key": key, "value": value} for key, value in record.metrics.items()]
-        rows: dict[Any, list[Any]] = {
-            models.SqlRun: [{**run, **times}],
-            models.SqlMetric: metrics,
-            models.SqlLatestMetric: metrics,
-            models.SqlParam: [{"run_uuid": run_id, "key": k, "value": v} for k, v in record.parameters.items()],
-            models.SqlTag: [{"run_uuid": run_id, "key": k, "value": v} for k, v in own.items()],
-        }
-        if record.lineage:
-            link = {"input_uuid": uuid.uuid4().hex}
-            source = {"source_type": "DATASET", "source_id": self._dataset(connection, record.lineage)}
-            rows[models.SqlInput] = [{**link, **source, "destination_type": "RUN", "destination_id": run_id}]
-            rows[models.SqlInputTag] = [{**link, "name": _CONTEXT[0], "value": _CONTEXT[1]}]
-        return rows
-
-    def _dataset(self, connection: Any, lineage: Lineage) -> str:
-        if lineage not in self._datasets:
-            table = models.SqlDataset.__table__
-            key = {"experiment_id": int(self.experiment.experiment_id), "name": lineage.name, "digest": lineage.digest}
-            rest = {
-                "dataset_source_type": "local",
-                "dataset_source": lineage.source,
-                "dataset_profile": lineage.profile,
-            }
-            row = {**key, **rest, "dataset_uuid": uuid.uuid4().hex}
-            connection.execute(sqlalchemy.insert(table).prefix_with("OR IGNORE"), row)
-            self._datasets[lineage] = connection.scalar(sqlalchemy.select(table.c.dataset_uuid).filter_by(**key))
-        return self._datasets[lineage]
+def _experiment_name(uri: str) -> str:
+    if not uri.startswith("databricks"):
+        return EXPERIMENT
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "")
+    if not name.startswith("/"):
+        raise UsageError(
+            "Databricks names an experiment by a workspace path. Set MLFLOW_EXPERIMENT_NAME to one, "
+            "such as /Users/NAME/scsweep."
+        )
+    return name
 
 
-def _now() -> int:
-    return int(1000 * time.time())
+def _tracked(run: Run) -> TrackedRun:
+    datasets = [item.dataset for item in run.inputs.dataset_inputs] if run.inputs else []
+    return TrackedRun(
+        run_id=run.info.run_id,
+        name=run.info.run_name,
+        status=run.info.status,
+        active=run.info.lifecycle_stage == "active",
+        parameters=dict(run.data.params),
+        tags=dict(run.data.tags),
+        lineage=[Lineage(dataset.name, dataset.digest, dataset.source, dataset.profile) for dataset in datasets],
+    )
+
+
+def _dataset_input(lineage: Lineage) -> DatasetInput:
+    dataset = Dataset(
+        lineage.name, lineage.digest, lineage.source_type, lineage.source, lineage.schema, lineage.profile
+    )
+    return DatasetInput(dataset, [InputTag(*tag) for tag in lineage.tags])

@@ -1,70 +1,66 @@
-"""The driver's handle on the process that mirrors shards to MLflow, and MLflow's UI.
+"""The driver's handle on the process that copies results to MLflow.
 
 MLflow runs in a process of its own so that a slow server never stalls the sweep, and so that
 its settings and telemetry switch do not touch the caller's own use of MLflow.
 """
 
+import json
 import os
-import socket
-import sqlite3
 import subprocess
-import sys
 import tempfile
-from contextlib import closing, suppress
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote
 
-from scsweep.errors import UsageError
+from rich.console import Console
+
 from scsweep.tasks.store.files import Files
-from scsweep.tasks.store.manifest import Manifest
-from scsweep.tasks.store.shards import Store
+from scsweep.util.console import plain_console
 
-DATABASE = "mlflow.db"
-ARTIFACTS = "mlflow-artifacts"
-FINISH = "finish"
-URI_VARIABLE = "SCSWEEP_TRACKING_URI"
+from .layout import DATABASE, OFFLINE, RUN_MODULE
+from .messages import FINISH, URI_VARIABLE
 
-_OFFLINE = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_DISABLE_AGENT_HINT": "1",
+__all__ = ["DATABASE", "Tracker"]
+
+_CLIENT_DEFAULTS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    # Printing a run's address costs a request.
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
-_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
-# -P keeps the user's own files in the working folder from shadowing modules.
-_PYTHON = (sys.executable, "-P", "-m")
-
-
-def sqlite_uri(database: Path) -> str:
-    return f"sqlite:///{quote(database.as_posix())}"
-
-
-def follow_move(folder: Path) -> None:
-    """MLflow stores absolute artifact paths, which a moved or copied sweep would still point at."""
-    new = (folder / ARTIFACTS).as_uri()
-    with closing(sqlite3.connect(folder / DATABASE, timeout=20)) as database, database:
-        query = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ? AND artifact_location != ?"
-        for (old,) in database.execute(query, (f"file:%/{ARTIFACTS}", new)).fetchall():
-            database.execute("UPDATE experiments SET artifact_location = ? WHERE artifact_location = ?", (new, old))
-            database.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, new))
+_POLL_SECONDS = 0.1
+_SILENT_SECONDS = 1
+_SECONDS_BETWEEN_LINES = 10
 
 
 class Tracker:
-    def __init__(self, files: Files, uri: str | None) -> None:
-        self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [*_PYTHON, f"{__package__}.sync", str(files.root)],
-            # In the environment, since a URI may hold a password and arguments are public.
-            env=_PATIENCE | dict(os.environ) | _OFFLINE | {URI_VARIABLE: uri or ""},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=self._errors,
-            bufsize=0,
-            start_new_session=True,
-        )
-        assert self._process.stdin is not None
-        self._pipe = self._process.stdin
-        os.set_blocking(self._pipe.fileno(), False)
+    def __init__(self, files: Files, uri: str | None, *, folder: Path | None = None) -> None:
+        """Without `uri`, the store is in `folder`, which is by default the sweep's."""
+        with ExitStack() as stack:
+            # Files, since a pipe that nobody reads during the sweep would fill.
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            self._errors = scratch / "errors"
+            with (scratch / "messages").open("wb") as messages, self._errors.open("wb") as errors:
+                self._process = subprocess.Popen(
+                    [*RUN_MODULE, f"{__package__}.sync", str(files.root), str(folder or files.local)],
+                    # In the environment, since a URI may hold a password and arguments are public.
+                    env=_CLIENT_DEFAULTS | dict(os.environ) | OFFLINE | {URI_VARIABLE: uri or ""},
+                    stdin=subprocess.PIPE,
+                    stdout=messages,
+                    stderr=errors,
+                    bufsize=0,
+                    # Out of Ctrl-C's reach, but in this session: Linux weighs priorities only within one.
+                    process_group=0,
+                )
+            assert self._process.stdin is not None
+            self._pipe = stack.enter_context(self._process.stdin)
+            self._messages = stack.enter_context((scratch / "messages").open("rb"))
+            os.set_blocking(self._pipe.fileno(), False)
+            self._cleanup = stack.pop_all()
+        self._unread = b""
+        self._progress = "opening the store"
+        self._problem: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -72,49 +68,43 @@ class Tracker:
     def __exit__(self, *_: object) -> None:
         self._process.kill()
         self._process.wait()
-        self._pipe.close()
-        self._errors.close()
+        self._cleanup.close()
 
     def run_ended(self, index: int) -> None:
+        # A line that does not fit in the pipe is dropped. `finish` makes up for it.
         self._send(str(index))
 
-    def finish(self) -> str | None:
-        """Wait until every cell and the statistics are mirrored. Returns what went wrong, if anything."""
-        os.set_blocking(self._pipe.fileno(), True)
-        self._send(FINISH)
-        if self._process.wait() == 0:
-            return None
-        self._errors.seek(0)
-        return (self._errors.read().strip().splitlines() or ["its process was killed"])[-1]
+    def finish(self, console: Console | None = None) -> str | None:
+        """Wait until MLflow has every run and the statistics. Gives what went wrong, if anything."""
+        console = console or plain_console(stderr=True)
+        asked = False
+        next_line = time.monotonic() + _SILENT_SECONDS
+        advice = " Ctrl-C loses nothing: `scsweep run` or `scsweep ui` goes on from here."
+        while self._process.poll() is None:
+            asked = asked or self._send(FINISH)
+            self._read_messages(console)
+            if time.monotonic() >= next_line:
+                console.print(f"Waiting for MLflow, {self._progress}.{advice}")
+                next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+                advice = ""
+            time.sleep(_POLL_SECONDS)
+        self._read_messages(console)
+        if self._problem or self._process.returncode == 0:
+            return self._problem
+        if self._process.returncode < 0:
+            return "its process was killed"
+        return self._errors.read_text(errors="replace").strip().rpartition("\n")[2]
 
-    def _send(self, line: str) -> None:
-        # A full pipe drops the line, which the last pass makes up for; `finish` reports a dead process.
+    def _send(self, line: str) -> bool:
+        """Never waits. Gives whether the line was sent."""
         with suppress(BrokenPipeError):
-            self._pipe.write(f"{line}\n".encode())
+            return self._pipe.write(f"{line}\n".encode()) is not None
+        return False
 
-
-def ui_command(store: Store, port: int) -> tuple[list[str], dict[str, str]]:
-    """The command and environment of MLflow's server for a sweep, on loopback."""
-    Manifest.load(store)
-    folder = store.local
-    # The database of a sweep in an object store may be on another machine, or behind the shards.
-    if store.is_remote or not (folder / DATABASE).is_file():
-        folder.mkdir(parents=True, exist_ok=True)
-        with Tracker(store, None) as tracker:
-            if problem := tracker.finish():
-                raise UsageError(f"Cannot build MLflow's database in {folder}: {problem}")
-    follow_move(folder)
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind(("127.0.0.1", port))
-        except OSError as error:
-            raise UsageError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
-    command = [*_PYTHON, "mlflow", "server", "--backend-store-uri", sqlite_uri(folder / DATABASE)]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    command += ["--default-artifact-root", (folder / ARTIFACTS).as_uri()]
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-    return command, inherited | _OFFLINE | {
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "PYTHONSAFEPATH": "1",
-    }
+    def _read_messages(self, console: Console) -> None:
+        *lines, self._unread = (self._unread + self._messages.read()).split(b"\n")
+        for message in map(json.loads, lines):
+            self._progress = message.get("progress", self._progress)
+            self._problem = message.get("problem", self._problem)
+            if "notice" in message:
+                console.print(message["notice"])

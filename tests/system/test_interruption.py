@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.helpers import SCSWEEP, cli, shards, wait_for
-from tests.integration.test_tracking import runs_in
+from tests.mlflow_runs import runs_in
 
 
 def arguments(data, out, step=1):

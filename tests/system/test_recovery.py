@@ -17,7 +17,7 @@ import scsweep
 from scsweep.orchestrator.planning.resources import LOST_ATTEMPTS, Request, after_failure
 from scsweep.orchestrator.ray_backend.worker import cause_of
 from tests.helpers import cli, isolated, run_ok, wait_for
-from tests.integration.test_tracking import runs_in
+from tests.mlflow_runs import runs_in
 
 
 def sweep(data, out, methods, **options):

@@ -12,7 +12,7 @@ from moto.server import ThreadedMotoServer
 
 import scsweep
 from tests.helpers import wait_for
-from tests.integration.test_tracking import runs_in
+from tests.mlflow_runs import runs_in
 from tests.system.clusters.rig import enter, gated_sweep
 
 data, scratch = enter()
