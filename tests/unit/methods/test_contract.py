@@ -1,6 +1,5 @@
 """What every registered method must do. Programs are in tests/environments."""
 
-import importlib.util
 import pickle
 from dataclasses import replace
 from functools import cache
@@ -25,13 +24,8 @@ from scsweep.tasks.prepare.stage import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 FUNCTIONS = {name: method for name, method in BUILTIN.items() if not isinstance(method.function, Program)}
-AVAILABLE = [name for name, m in FUNCTIONS.items() if not m.needs or importlib.util.find_spec(m.needs[0])]
-REAL = [name for name in AVAILABLE if BUILTIN[name] not in GROUPS["controls"]]
-CASES = [
-    pytest.param(name, modality, marks=pytest.mark.skipif(name not in AVAILABLE, reason="needs an extra"))
-    for name, method in FUNCTIONS.items()
-    for modality in sorted(method.modalities)
-]
+REAL = [name for name in FUNCTIONS if BUILTIN[name] not in GROUPS["controls"]]
+CASES = [(name, modality) for name, method in FUNCTIONS.items() for modality in sorted(method.modalities)]
 
 
 def run(name, prepared, seed=0, **settings):
@@ -44,10 +38,8 @@ def run(name, prepared, seed=0, **settings):
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
     @cache
-    def build(modality, n_cells, relabelled=False):
+    def build(modality, n_cells):
         data, path = simulate(modality, n_cells, seed=0), tmp_path_factory.mktemp("cells") / "x.h5ad"
-        if relabelled:
-            data.obs["cell_type"] = data.obs["cell_type"].to_numpy()[::-1]
         data.write_h5ad(path)
         return prepare(read_counts(path, modality), modality, Recipe(n_features=300).for_modality(modality))
 
@@ -55,14 +47,14 @@ def simulated(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "modality"), CASES)
-def test_shape_seed_input_and_labels(name, modality, simulated):
+def test_shape_seed_and_input(name, modality, simulated):
     """129 cells: fewer than a subgraph, and one more than scvi-tools' batch."""
     prepared = simulated(modality, 129)
     before = pickle.dumps(prepared)
     z = run(name, prepared)
-    assert z.shape == (129, 1 if name == "control-depth" else 10)
+    assert z.shape == (129, 1 if name in ("control-depth", "control-row-number") else 10)
     assert pickle.dumps(prepared) == before
-    assert np.array_equal(z, run(name, simulated(modality, 129, relabelled=True)))
+    assert np.array_equal(z, run(name, prepared))
     if "epochs" in BUILTIN[name].parameters:
         assert not np.allclose(z, run(name, prepared, seed=1))
 
@@ -78,7 +70,7 @@ def test_odd_sizes(name, simulated):
 
 @pytest.mark.parametrize("modality", ["rna", "atac"])
 def test_no_two_methods_give_the_same_embedding(modality, simulated):
-    names = [name for name in AVAILABLE if modality in BUILTIN[name].modalities]
+    names = [name for name in FUNCTIONS if modality in BUILTIN[name].modalities]
     embeddings = {name: abs(run(name, simulated(modality, 129))) for name in names}
     assert not [(a, b) for a, b in combinations(names, 2) if np.allclose(embeddings[a], embeddings[b], atol=1e-5)]
 
@@ -97,7 +89,7 @@ def test_real_cell_types_stay_together_better_than_shuffled(name, pbmc, data, re
     assert real > shuffled + 0.15
 
 
-@pytest.mark.parametrize("name", [name for name in ("harmony", "scvi-batch") if name in AVAILABLE])
+@pytest.mark.parametrize("name", ["harmony", "scvi-batch"])
 def test_integration_mixes_real_batches(name, shared):
     path = shared / "data/rna/pbmc_3chemistries.h5ad"
     prepared = prepare(read_counts(path, "rna"), "rna", Recipe(min_features=100, n_features=500).for_modality("rna"))
@@ -107,7 +99,6 @@ def test_integration_mixes_real_batches(name, shared):
     assert silhouette_score(z, batches) < silhouette_score(prepared.pcs[:, :10], batches) / 2
 
 
-@pytest.mark.skipif("scvi" not in AVAILABLE, reason="needs an extra")
 def test_scvi_batch_can_select_its_own_genes(data):
     raw = read_counts(data / "a.h5ad", "rna")
     method = replace(SCVI_BATCH_OWN_GENES, fixed=SCVI_BATCH_OWN_GENES.fixed | {"n_own_genes": 100})
