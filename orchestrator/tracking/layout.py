@@ -8,7 +8,7 @@ DATABASE = "mlflow.db"
 ARTIFACTS = "mlflow-artifacts"
 BACKUP = "mlflow.db.backup"
 LOCK = ".mlflow.lock"
-SET_ASIDE = "private-notes"
+SET_ASIDE = "set-aside"
 """Users' work that cannot stay in MLflow. It is as private as the shards."""
 
 EXPERIMENT = "scsweep"
