@@ -19,6 +19,8 @@ from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.score.declaration import Suite
 from scsweep.tasks.score.registry import find_suites
 from scsweep.tasks.score.settings import Scoring
+from scsweep.util.hashing import sha256
+from scsweep.util.urls import without_secrets
 
 from .presets import DEFAULT_METHODS, DEFAULT_SEED, PRESETS, Preset, members
 from .resources import ResourceSettings
@@ -145,5 +147,12 @@ def _grid_points(
         resolved = resolve_settings(method, given | dict(zip(axes, values, strict=True)))
         is_program = isinstance(method.function, Program)
         packed = pack_program(method, resolved, locate) if is_program else pack(method, resolved)
-        point = ";".join(f"{name}={packed.settings[name]}".removesuffix(".0") for name in sorted(axes))
+        point = ";".join(f"{name}={_shown_value(packed.settings[name])}" for name in sorted(axes))
         yield f"{shown_name}({point})" if point else shown_name, packed
+
+
+def _shown_value(value: Any) -> str:
+    """URLs that differ only in their secret parts still get different names."""
+    text = str(value).removesuffix(".0")
+    public = without_secrets(text)
+    return text if public == text else f"{public}~{sha256(text)[:6]}"

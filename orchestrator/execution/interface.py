@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from scsweep.orchestrator.planning.requests import Request
+from scsweep.util.urls import without_secrets
 
 Cause = Literal["error", "time", "memory", "gpu_memory", "crash", "lost"]
 
@@ -27,6 +28,12 @@ class Outcome:
     value: Any = None
     failure: Failure | None = None
     skipped: str | None = None
+
+    def __post_init__(self) -> None:
+        # Every error's text passes here before it is shown or stored.
+        if self.failure:
+            object.__setattr__(self, "failure", Failure(*without_secrets(list(self.failure))))
+        object.__setattr__(self, "skipped", without_secrets(self.skipped))
 
 
 Outcomes = dict[str, Outcome]

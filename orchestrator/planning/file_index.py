@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scsweep.tasks.store.files import Files
+from scsweep.tasks.store.owned import OwnedFiles
 from scsweep.util.hashing import file_sha256, file_stamp
 from scsweep.version import __version__
 
@@ -26,7 +27,7 @@ class FileIndex:
             self._entries = dict(zip(unique, pool.map(self._entry, unique), strict=True))
 
     def save(self) -> None:
-        self._store.put(FILE_INDEX, json.dumps({__version__: self._entries}).encode())
+        OwnedFiles(self._store).write({FILE_INDEX: json.dumps({__version__: self._entries}).encode()})
 
     def stamp(self, path: str) -> list[int]:
         return self._entries[path]["stamp"]

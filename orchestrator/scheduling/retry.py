@@ -8,10 +8,11 @@ from scsweep.orchestrator.execution.interface import Cause
 from scsweep.orchestrator.planning.requests import Request
 from scsweep.tasks.store.files import Files
 from scsweep.tasks.store.manifest import DatasetRecord
+from scsweep.tasks.store.owned import OwnedFiles
 
 MEMORY_ATTEMPTS = 4
 LOST_ATTEMPTS = 10
-_LEARNED = "resources.json"
+LEARNED = "resources.json"
 
 
 def next_request(request: Request, causes: Sequence[Cause], largest_gb: float) -> Request | None:
@@ -45,7 +46,7 @@ class LearnedResources:
     def __init__(self, files: Files) -> None:
         self._files = files
         try:
-            self._known: dict[str, dict[str, float]] = json.loads(files.get(_LEARNED) or "{}")
+            self._known: dict[str, dict[str, float]] = json.loads(files.get(LEARNED) or "{}")
         except ValueError:  # It is only a cache.
             self._known = {}
 
@@ -66,7 +67,7 @@ class LearnedResources:
         if ran_out or was_killed_for_memory:
             request = self.apply(name, dataset, request)
             self._known[_entry_name(name, dataset)] = {"memory_gb": request.memory_gb, "gpu_share": request.gpu_share}
-            self._files.put(_LEARNED, json.dumps(self._known, indent=1).encode())
+            OwnedFiles(self._files).write({LEARNED: json.dumps(self._known, indent=1).encode()})
 
 
 def _entry_name(name: str, dataset: DatasetRecord) -> str:

@@ -119,6 +119,12 @@ class RunStore:
         if not self._try_upload(lambda: self.client.log_text(run.run_id, text, TRACEBACK)):
             self.set_tags(run, {TRACEBACK_TAG: text[-TAG_LENGTH:]})
 
+    def traceback(self, run: TrackedRun) -> str:
+        """Empty where there is none, or it cannot be reached."""
+        with suppress(Exception), tempfile.TemporaryDirectory() as folder:
+            return Path(self.client.download_artifacts(run.run_id, TRACEBACK, folder)).read_text(encoding="utf-8")
+        return ""
+
     def put_files(self, run: TrackedRun, files: Mapping[str, bytes]) -> bool:
         """Gives whether they were stored."""
         with tempfile.TemporaryDirectory() as folder:

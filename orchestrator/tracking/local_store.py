@@ -4,27 +4,55 @@ import json
 import re
 import shutil
 import sqlite3
-import tempfile
 import time
+from collections.abc import Set
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Metric, ViewType
 
+from scsweep.analysis.exports import VIEWS
+from scsweep.analysis.redaction import Redaction
+from scsweep.tasks.store.files import Files
+from scsweep.tasks.store.owned import OwnedFiles, new_set_aside_folder
 from scsweep.util.hashing import file_stamp
 
 from .client import RunStore
 from .compat import SavedExperiment, SavedRun, UnreadableDatabase, read_experiments, read_other_tables
-from .layout import ARTIFACTS, BACKUP, DATABASE, EXPERIMENT, NAME_TAG, PARENT_TAG, SET_ASIDE, sqlite_uri
+from .layout import ARTIFACTS, BACKUP, DATABASE, EXPERIMENT, NAME_TAG, PARENT, PARENT_TAG, TRACEBACK, sqlite_uri
 from .messages import Reporter
+from .records import TrackedRun
+from .withdrawal import reveals, save_users_tags
 
 _PARTIAL = f".{DATABASE}.partial"
-_RUN_FOLDERS = f".{DATABASE}.folders"
+_RUN_FOLDERS = ".scsweep-mlflow-rebuild"
 """During a rebuild, the artifact folders of both databases. Those of the one that loses are removed afterwards."""
 _RUN_FOLDER = re.compile(r"^(?:\d+/)?[0-9a-f]{32}$", re.MULTILINE)
 _EARLIER_ARTIFACTS_TAG = "scsweep.earlier_artifacts"
+
+
+def open_local_store(folder: Path, redaction: Redaction, reporter: Reporter) -> tuple[RunStore, list[TrackedRun]]:
+    """The store and its runs, after removing any that show what `redaction` hides."""
+    local = LocalStore(folder, reporter)
+    store = local.open()
+    runs = store.runs()
+    revealing = {run.run_id for run in runs if reveals(run, redaction, store)}
+    if revealing or redaction.restricted:
+        local.remove_copies([run for run in runs if run.identity == PARENT])
+    if not revealing:
+        return store, runs
+    local.remove_runs(revealing)
+    store = local.open()
+    return store, store.runs()
+
+
+def clean_local_store(folder: Path, redaction: Redaction, reporter: Reporter) -> None:
+    """For a launch that tracks elsewhere or not at all: an earlier launch may have written a row that is now restricted."""
+    if redaction.restricted and (folder / DATABASE).exists():
+        open_local_store(folder, redaction, reporter)
 
 
 class LocalStore:
@@ -32,6 +60,7 @@ class LocalStore:
         self._folder = folder
         self._database = folder / DATABASE
         self._artifacts = folder / ARTIFACTS
+        self._owned = OwnedFiles(Files(folder), "mlflow")
         self._reporter = reporter
         self._new_ids: dict[str, str] = {}
         """Of the runs that a rebuild has copied, by their old ids."""
@@ -48,6 +77,17 @@ class LocalStore:
             experiment = client.get_experiment(client.create_experiment(EXPERIMENT, self._artifacts.as_uri()))
         return RunStore(client, experiment)
 
+    def remove_runs(self, run_ids: Set[str]) -> None:
+        """Leaves no byte of them. MLflow's own deletion would leave their datasets, and SQLite its free pages."""
+        self._rebuild(f"{len(run_ids)} run(s) showed restricted details or a secret", run_ids)
+
+    def remove_copies(self, parents: list[TrackedRun]) -> None:
+        """Remove the backup and the uploaded tables, which may be from before a row was restricted."""
+        if self._owned.remove([BACKUP]):
+            self._reporter.notice(f"{BACKUP} is not as scsweep left it, so it stays. It may show restricted rows.")
+        for parent, name in product(parents, VIEWS):
+            (self._artifacts / parent.run_id / "artifacts" / name).unlink(missing_ok=True)
+
     def _why_unusable(self) -> str | None:
         try:
             # MLflow keeps its connections by URI. This one is spelt differently, as the file may be replaced.
@@ -58,8 +98,10 @@ class LocalStore:
             return "its folder was moved or copied"
         return None
 
-    def _rebuild(self, reason: str) -> None:
+    def _rebuild(self, reason: str, without: Set[str] = frozenset()) -> None:
         """The old database stays in place until the new one is whole."""
+        if not without:
+            self._owned.require_own([BACKUP])
         while True:
             try:
                 experiments = read_experiments(self._database)
@@ -67,6 +109,9 @@ class LocalStore:
             except UnreadableDatabase as error:
                 return self._start_afresh(error)
             stamp = file_stamp(self._database)
+            dropped = [saved for each in experiments for saved in each.runs if saved.run.run_id in without]
+            for each in experiments:
+                each.runs = [saved for saved in each.runs if saved.run.run_id not in without]
             partial = self._build(experiments)
             # Otherwise someone has added a note meanwhile.
             if file_stamp(self._database) == stamp:
@@ -76,12 +121,28 @@ class LocalStore:
             kept = self._set_aside() / "other-tables.json"
             kept.write_text(json.dumps(other_tables, indent=1, default=repr), encoding="utf-8")
             self._reporter.notice(f"MLflow's {', '.join(other_tables)} cannot be copied. Their rows are in {kept}.")
-        shutil.copyfile(self._database, self._folder / BACKUP)
+        if dropped:
+            self._let_go(dropped)
+        else:
+            self._owned.write({BACKUP: self._database.read_bytes()})
         # One transaction, which a server that has the database open sees too.
         with closing(sqlite3.connect(partial)) as new, closing(sqlite3.connect(self._database)) as old:
             new.backup(old)
         self._clean_up()
         self._reporter.notice(f"{DATABASE} was rebuilt, since {reason}. Its runs have new ids.")
+
+    def _let_go(self, dropped: list[SavedRun]) -> None:
+        """Keep what users added to these runs, and mark their artifacts for removal."""
+        kept = self._folder / new_set_aside_folder()
+        for saved in dropped:
+            save_users_tags(saved.run, kept)
+            files = self._here(saved.artifact_uri)
+            if files and files.is_dir():
+                if any(path.name != TRACEBACK for path in files.iterdir()):
+                    shutil.copytree(files, kept / saved.run.run_id / "artifacts")
+                self._note_run_folders(files.parent)
+        if kept.exists():
+            self._reporter.notice(f"Your notes and files on the runs that are removed from MLflow are now in {kept}.")
 
     def _start_afresh(self, error: UnreadableDatabase) -> None:
         kept = self._set_aside()
@@ -96,8 +157,9 @@ class LocalStore:
 
     def _set_aside(self) -> Path:
         """A new folder."""
-        (self._folder / SET_ASIDE).mkdir(exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-"), dir=self._folder / SET_ASIDE))
+        folder = self._folder / new_set_aside_folder()
+        folder.mkdir(parents=True)
+        return folder
 
     def _build(self, experiments: list[SavedExperiment]) -> Path:
         """A new database beside the old. A kill during MLflow's migrations would leave one that it cannot open."""
@@ -165,7 +227,7 @@ class LocalStore:
                     if Path(name).name not in in_use and (self._artifacts / name).exists():
                         shutil.rmtree(self._artifacts / name)
         listing.unlink(missing_ok=True)
-        for partial in self._folder.glob(f"{_PARTIAL}-*"):
+        for partial in self._folder.glob(f"{_PARTIAL}-{'[0-9]' * 19}*"):
             partial.unlink()
 
 

@@ -3,9 +3,12 @@
 import json
 from typing import TextIO
 
+from scsweep.util.urls import without_secrets
+
 FINISH = "finish"
 """The driver's last line. Each line before it is the index of a run that has ended."""
 URI_VARIABLE = "SCSWEEP_TRACKING_URI"
+WITHDRAW_ONLY = "--withdraw-only"
 
 
 class Reporter:
@@ -24,4 +27,4 @@ class Reporter:
         self._send({"problem": text})
 
     def _send(self, message: dict[str, str]) -> None:
-        print(json.dumps(message), file=self._stream, flush=True)
+        print(json.dumps(without_secrets(message)), file=self._stream, flush=True)

@@ -3,17 +3,22 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from scsweep.analysis.exports import VIEWS
+from scsweep.analysis.exports import VIEWS, views_of
+from scsweep.analysis.public import PublicSweep
+from scsweep.analysis.redaction import Redaction
+from scsweep.analysis.summary import SweepSummary
 from scsweep.tasks.store.manifest import Manifest
+from scsweep.tasks.store.owned import OwnedFiles
 from scsweep.tasks.store.shards import Store
 from scsweep.tasks.store.status import FailedAttempts, RunResult, Status, read_run
 from scsweep.version import __version__
 
 from .client import RunStore
 from .layout import IDENTITY_TAG, OUTDATED_TAG, PARENT, PARENT_TAG, SWEEP_TAG
-from .local_store import LocalStore
+from .local_store import clean_local_store, open_local_store
 from .messages import Reporter
 from .records import KEY_LENGTH, Records, TrackedRun
+from .withdrawal import withdraw_from_server
 
 _RUNS_READ_AT_ONCE = 100
 
@@ -23,16 +28,24 @@ class Mirror:
         self._store = store
         self._reporter = reporter
         self._manifest = Manifest.load(store)
-        self._records = Records(self._manifest)
+        self._redaction = Redaction(self._manifest)
+        self._records = Records(self._redaction.manifest)
+        self._hides_nothing = self._redaction.manifest == self._manifest
+        """In the manifest, and in the results that have been read."""
         self._failed_attempts = FailedAttempts(store)
         self._statuses: dict[int, Status] = {}
         """Of the runs that have been read, by index."""
-        self._mlflow = RunStore.at(uri, folder) if uri else LocalStore(folder, reporter).open()
-        self._tracked = {run.identity: run for run in self._mlflow.runs(self._manifest.sweep_id)}
+        if uri:
+            clean_local_store(folder, self._redaction, reporter)
+            self._mlflow = RunStore.at(uri, folder)
+            runs = withdraw_from_server(self._mlflow, self._redaction, folder, reporter)
+        else:
+            self._mlflow, runs = open_local_store(folder, self._redaction, reporter)
+        self._tracked = {run.identity: run for run in runs if run.tags.get(SWEEP_TAG) == self._manifest.sweep_id}
         self._parent = self._start_parent()
         self._outdated: dict[tuple[str | None, ...], list[TrackedRun]] = defaultdict(list)
         """By place, the runs of an earlier grid that are not in the bin."""
-        current = {PARENT, None, *map(self._records.identity, self._manifest.runs)}
+        current = {PARENT, None, *map(self._records.identity, self._redaction.manifest.runs)}
         for run in self._tracked.values():
             if run.active and run.identity not in current:
                 self._outdated[run.place].append(run)
@@ -66,9 +79,13 @@ class Mirror:
 
     def _write(self, index: int, result: RunResult) -> None:
         self._statuses[index] = result.status
+        public = self._redaction.result(result)
+        if public.reason != result.reason or public.scores != result.scores:
+            self._hides_nothing = False
         if result.status not in ("ok", "failed"):
             return
-        record = self._records.of(result, self._failed_attempts.history(self._manifest, result))
+        attempts = self._failed_attempts.history(self._manifest, result)
+        record = self._records.of(public, self._redaction.attempts(result.run, attempts))
         run = self._tracked.get(record.identity)
         was_in_bin = run is not None and not run.active
         if run is None:
@@ -116,7 +133,15 @@ class Mirror:
             self._mlflow.client.update_run(parent.run_id, status="RUNNING")
             return parent
         tags = {SWEEP_TAG: self._manifest.sweep_id, IDENTITY_TAG: PARENT}
-        return self._mlflow.start(self._store.local.name[:KEY_LENGTH], tags)
+        return self._mlflow.start(self._redaction.text(self._store.local.name)[:KEY_LENGTH], tags)
+
+    def _public_views(self) -> dict[str, bytes]:
+        """The stored tables where they are known to show nothing private, since computing them can take a minute."""
+        stored = {name: content for name in VIEWS if (content := self._store.get(name))}
+        are_current = len(stored) == len(VIEWS) and not OwnedFiles(self._store).foreign(VIEWS)
+        if are_current and self._hides_nothing:
+            return stored
+        return views_of(PublicSweep(SweepSummary(self._store.root)))
 
     def _end_parent(self) -> None:
         counts = Counter(self._statuses.values())
@@ -127,7 +152,7 @@ class Mirror:
             "scsweep.version": __version__,
         }
         self._mlflow.set_tags(self._parent, tags)
-        self._mlflow.put_files(self._parent, {name: content for name in VIEWS if (content := self._store.get(name))})
+        self._mlflow.put_files(self._parent, self._public_views())
         if counts["pending"]:
             self._mlflow.end(self._parent, "KILLED")
         else:

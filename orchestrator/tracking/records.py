@@ -13,13 +13,13 @@ from scsweep.tasks.store.status import RunResult
 from scsweep.util.hashing import digest
 from scsweep.version import __version__
 
-from .layout import IDENTITY_TAG, NAME_TAG, PARENT, PARENT_TAG
+from .layout import IDENTITY_TAG, NAME_TAG, PARENT, PARENT_TAG, RESTRICTED_TAG
 
 # MLflow's limits, in characters.
 KEY_LENGTH = 250
 _PARAMETER_LENGTH = 6000
 TAG_LENGTH = 8000
-_DIGEST_LENGTH = 32
+DIGEST_LENGTH = 32
 
 _PROVENANCE = ("device", "cpu", "python", "libraries")
 _OWN_TAGS = {"status", "reason", "datasets", "methods", PARENT_TAG, NAME_TAG, *_PROVENANCE}
@@ -78,7 +78,11 @@ class TrackedRun:
     @property
     def place(self) -> tuple[str | None, ...]:
         """Equal for a run and the one that replaces it when settings or suites change."""
-        return tuple(self.parameters.get(name) for name in ("dataset", "method", "seed"))
+        place = tuple(self.parameters.get(name) for name in ("dataset", "method", "seed"))
+        if RESTRICTED_TAG in self.tags:
+            # A restricted row's number can pass to another row.
+            return (self.tags[RESTRICTED_TAG], *place[1:])
+        return place
 
     @property
     def users_tags(self) -> dict[str, str]:
@@ -94,6 +98,8 @@ def is_own_tag(name: str) -> bool:
 
 
 class Records:
+    """Takes a manifest, runs and results that have been through `Redaction`."""
+
     def __init__(self, manifest: Manifest) -> None:
         self._manifest = manifest
 
@@ -134,7 +140,11 @@ class Records:
 
     def _tags(self, result: RunResult, attempts: list[dict[str, Any]]) -> dict[str, Any]:
         embed_info = result.stages.get("embed", {})
+        dataset = self._manifest.datasets[result.run.dataset]
+        # Stands for the row's data, and cannot be traced to a name.
+        restricted = {RESTRICTED_TAG: dataset.cells_key or result.run.dataset} if dataset.restricted else {}
         return {
+            **restricted,
             "status": result.status,
             "reason": result.reason or "",
             "scsweep.version": embed_info.get("scsweep_version", __version__),
@@ -147,11 +157,11 @@ class Records:
 
     def _lineage(self, run: Run) -> list[Lineage]:
         dataset = self._manifest.datasets[run.dataset]
-        if dataset.sha256 is None:
+        if dataset.sha256 is None:  # It could not be read, or is restricted.
             return []
-        source = {"uri": "restricted" if dataset.restricted else dataset.source or dataset.path}
-        profile = {"sha256": dataset.sha256, **({} if dataset.restricted else dataset.metadata)}
-        return [Lineage(run.dataset, dataset.sha256[:_DIGEST_LENGTH], json.dumps(source), json.dumps(profile))]
+        source = {"uri": dataset.source or dataset.path}
+        profile = {"sha256": dataset.sha256, **dataset.metadata}
+        return [Lineage(run.dataset, dataset.sha256[:DIGEST_LENGTH], json.dumps(source), json.dumps(profile))]
 
 
 def _run_name(parameters: Mapping[str, str]) -> str:

@@ -9,12 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from filelock import FileLock
-
+from scsweep.analysis.redaction import Redaction
+from scsweep.tasks.store.lock import file_lock
+from scsweep.tasks.store.manifest import Manifest
 from scsweep.tasks.store.shards import Store
 
 from .layout import LOCK
-from .messages import FINISH, URI_VARIABLE, Reporter
+from .local_store import clean_local_store
+from .messages import FINISH, URI_VARIABLE, WITHDRAW_ONLY, Reporter
 from .mirror import Mirror
 
 _LOWEST_PRIORITY = 19
@@ -62,7 +64,9 @@ def main(reporter: Reporter) -> None:
     folder = Path(sys.argv[2])
     driver = DriverInput()
     # The process of a killed driver may need a moment to notice.
-    with FileLock(folder / LOCK):
+    with file_lock(folder / LOCK):
+        if WITHDRAW_ONLY in sys.argv[3:]:
+            return clean_local_store(folder, Redaction(Manifest.load(store)), reporter)
         mirror = Mirror(store, os.environ[URI_VARIABLE], folder, reporter)
         # A priority cannot be raised again, but on Linux it is a thread's own. So the part that the user
         # waits for keeps the usual priority.

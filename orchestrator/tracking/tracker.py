@@ -19,13 +19,14 @@ from scsweep.tasks.store.files import Files
 from scsweep.util.console import plain_console
 
 from .layout import DATABASE, OFFLINE, RUN_MODULE
-from .messages import FINISH, URI_VARIABLE
+from .messages import FINISH, URI_VARIABLE, WITHDRAW_ONLY
 
 __all__ = ["DATABASE", "Tracker"]
 
 _CLIENT_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # Printing a run's address costs a request.
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
@@ -35,15 +36,23 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class Tracker:
-    def __init__(self, files: Files, uri: str | None, *, folder: Path | None = None) -> None:
-        """Without `uri`, the store is in `folder`, which is by default the sweep's."""
+    def __init__(
+        self, files: Files, uri: str | None, *, folder: Path | None = None, withdraw_only: bool = False
+    ) -> None:
+        """Without `uri`, the store is in `folder`, which is by default the sweep's.
+
+        `withdraw_only` adds nothing, and removes from that store what has become restricted.
+        """
+        command = [*RUN_MODULE, f"{__package__}.sync", str(files.root), str(folder or files.local)]
+        if withdraw_only:
+            command.append(WITHDRAW_ONLY)
         with ExitStack() as stack:
             # Files, since a pipe that nobody reads during the sweep would fill.
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._errors = scratch / "errors"
             with (scratch / "messages").open("wb") as messages, self._errors.open("wb") as errors:
                 self._process = subprocess.Popen(
-                    [*RUN_MODULE, f"{__package__}.sync", str(files.root), str(folder or files.local)],
+                    command,
                     # In the environment, since a URI may hold a password and arguments are public.
                     env=_CLIENT_DEFAULTS | dict(os.environ) | OFFLINE | {URI_VARIABLE: uri or ""},
                     stdin=subprocess.PIPE,

@@ -5,10 +5,11 @@ import shutil
 import socket
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from rich.console import Console
 
 from scsweep.errors import UsageError
+from scsweep.tasks.store.lock import file_lock
 from scsweep.tasks.store.manifest import Manifest
 from scsweep.tasks.store.shards import Store
 from scsweep.util.atomic import replacing
@@ -59,7 +60,7 @@ def server_command(folder: Path, port: int) -> tuple[list[str], dict[str, str]]:
 
 def _is_being_written(folder: Path) -> bool:
     try:
-        with FileLock(folder / LOCK, timeout=0):
+        with file_lock(folder / LOCK).acquire(timeout=0):
             return False
     except Timeout:
         return True

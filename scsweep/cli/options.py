@@ -1,5 +1,6 @@
 """Options that several commands share, and reading their values."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,11 +40,14 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     return settings
 
 
-def write_csv(table: Any, target: str | None) -> None:
-    """To where ``--csv`` says, if anywhere."""
+def write_csv(table: Any, target: str | None, protected: Iterable[Path]) -> None:
+    """To where ``--csv`` says, if anywhere. `protected` are the files and folders that the table was made from."""
     from scsweep.util.spreadsheets import to_csv
+
+    from .csv_target import require_writable
 
     if target == STANDARD_OUTPUT:
         typer.echo(to_csv(table), nl=False)
     elif target:
+        require_writable(Path(target), protected)
         Path(target).write_text(to_csv(table), encoding="utf-8")

@@ -1,8 +1,10 @@
 """Ready-made sweeps: the demo, and the files that `scsweep init` writes."""
 
+import os
 from pathlib import Path
 
 from scsweep.errors import UsageError
+from scsweep.util.atomic import replacing
 
 # Eight studies are the fewest on which one of five comparisons can be significant.
 _SIMULATED = {"rna": 7, "atac": 8}
@@ -43,22 +45,23 @@ def whitened_pcs(data, *, seed: int, n_latent: int = 10):
 def write_demo(out: Path) -> Path:
     """Write the demo's data under `out`, keeping what is there, and return its sweep file."""
     from scsweep.cohort.examples import bundled_pbmc, simulate
+    from scsweep.tasks.store.files import Files
     from scsweep.tasks.store.manifest import MANIFEST
+    from scsweep.tasks.store.owned import OwnedFiles
 
     folder = out / "demo-data"
     if (out / MANIFEST).exists() and not folder.exists():
         raise UsageError(f"{out} holds another sweep. Choose another --out for the demo.")
-    folder.mkdir(parents=True, exist_ok=True)
     sets: dict[str, tuple[str, int] | None] = {"pbmc68k_reduced": None}
     sets |= {f"simulated_{kind}_{i}": (kind, i) for kind, n in _SIMULATED.items() for i in range(1, n + 1)}
-    for name, recipe in sets.items():
-        if not (folder / f"{name}.h5ad").exists():
-            data = simulate(recipe[0], _SIMULATED_CELLS, seed=recipe[1]) if recipe else bundled_pbmc()
-            data.write_h5ad(folder / "partial.h5ad", compression="gzip")
-            (folder / "partial.h5ad").replace(folder / f"{name}.h5ad")
     rows = (f"{name}.h5ad,{'simulated' if recipe else 'Zheng et al. 2017'}\n" for name, recipe in sets.items())
-    (folder / "cohort.csv").write_text("path,origin\n" + "".join(rows))
-    (folder / "demo.yaml").write_text(_DEMO_SWEEP)
+    texts = {"cohort.csv": "path,origin\n" + "".join(rows), "demo.yaml": _DEMO_SWEEP}
+    OwnedFiles(Files(folder), "demo").write({name: text.encode() for name, text in texts.items()})
+    for name, recipe in sets.items():
+        if not os.path.lexists(folder / f"{name}.h5ad"):
+            data = simulate(recipe[0], _SIMULATED_CELLS, seed=recipe[1]) if recipe else bundled_pbmc()
+            with replacing(folder / f"{name}.h5ad") as partial:
+                data.write_h5ad(partial, compression="gzip")
     return folder / "demo.yaml"
 
 
@@ -72,8 +75,8 @@ def write_starter(folder: Path) -> tuple[list[Path], int]:
     # "./" keeps a spreadsheet from reading a file's name as a formula.
     csv.writer(table, lineterminator="\n").writerows([("path", "study"), *((f"./{p.as_posix()}", "") for p in found)])
     files = {folder / name: text for name, text in (_STARTER_FILES | {"cohort.csv": table.getvalue()}).items()}
-    for path in filter(Path.exists, files):
-        raise UsageError(f"{path} exists, and nothing was written. Give another folder: scsweep init DIR.")
+    if taken := [path for path in files if os.path.lexists(path)]:
+        raise UsageError(f"{taken[0]} exists, and nothing was written. Give another folder: scsweep init DIR.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")

@@ -1,6 +1,7 @@
 """The files of a sweep, in a folder or an object store."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,8 @@ from scsweep.errors import StorageError, UsageError
 from scsweep.util.cache import cache_folder
 from scsweep.util.hashing import sha256
 
-_PARTIAL = ".partial"
+_PARTIAL = ".scsweep-partial"
+_PARTIAL_NAME = re.compile(r"[0-9a-f]{32}\.partial")
 _REQUESTS_AT_ONCE = 32
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -41,7 +43,7 @@ class Files:
         """Write a file so that a reader, or a crash, sees all of it or none."""
         target = f"{self._base}/{name}"
         # An object appears only once it is whole.
-        partial = target if self.is_remote else f"{self._base}/{_PARTIAL}/{uuid.uuid4().hex}"
+        partial = target if self.is_remote else f"{self._base}/{_PARTIAL}/{uuid.uuid4().hex}.partial"
         try:
             for path in () if self.is_remote else (target, partial):
                 self._fs.create_dir(path.rpartition("/")[0])
@@ -71,13 +73,31 @@ class Files:
         found = self._fs.get_file_info(fs.FileSelector(f"{self._base}/{folder}", allow_not_found=True))
         return sorted(info.base_name for info in found)
 
+    def is_obstructed(self, name: str) -> bool:
+        """Whether a folder or a link has this name, or a file has the name of one of its folders."""
+        if self.is_remote:
+            return False
+        path = self.local / name
+        folders = [self.local / folder for folder in Path(name).parents]
+        return path.is_symlink() or path.is_dir() or any(folder.is_file() for folder in folders)
+
     def remove(self, name: str) -> None:
-        if self.has(name):
-            self._fs.delete_file(f"{self._base}/{name}")
+        """A file, and the folders that this leaves empty."""
+        if not self.has(name):
+            return
+        self._fs.delete_file(f"{self._base}/{name}")
+        if not self.is_remote:
+            with suppress(OSError):
+                for folder in Path(name).parents[:-1]:
+                    (self.local / folder).rmdir()
 
     def remove_partial_writes(self) -> None:
-        if self.has(_PARTIAL):
-            self._fs.delete_dir(f"{self._base}/{_PARTIAL}")
+        """What a killed `put` has left."""
+        if not self.is_remote:
+            for name in filter(_PARTIAL_NAME.fullmatch, self.names_in(_PARTIAL)):
+                self.remove(f"{_PARTIAL}/{name}")
+            with suppress(OSError):
+                (self.local / _PARTIAL).rmdir()
 
     def map(self, read: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """Many reads, side by side where each would wait for the network."""

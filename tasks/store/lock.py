@@ -1,12 +1,14 @@
 """Keeping a second driver out of a sweep, with nothing to unlock after a crash."""
 
+import re
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from scsweep.errors import StorageError, UsageError
 
@@ -24,7 +26,7 @@ def sole_driver(files: Files) -> Iterator[Callable[[], None]]:
     try:
         files.local.mkdir(parents=True, exist_ok=True)
         # The system frees this lock when its holder dies.
-        held = FileLock(files.local / _LOCK).acquire(timeout=1)
+        held = file_lock(files.local / _LOCK).acquire(timeout=1)
     except Timeout:
         raise _taken(files) from None
     except OSError as error:
@@ -36,6 +38,17 @@ def sole_driver(files: Files) -> Iterator[Callable[[], None]]:
             yield lambda: None
 
 
+def file_lock(path: Path) -> BaseFileLock:
+    """Locking empties a file, so one that holds anything is refused."""
+    if path.is_symlink() or (path.exists() and path.stat().st_size):
+        raise _not_ours(path)
+    return FileLock(path)
+
+
+def _not_ours(path: Path | str) -> UsageError:
+    return UsageError(f"{path} would be overwritten, and scsweep did not write it. Move it away.")
+
+
 def _taken(files: Files) -> UsageError:
     return UsageError(f"Another scsweep is writing to {files.root}. Wait for it, or choose another --out.")
 
@@ -43,6 +56,8 @@ def _taken(files: Files) -> UsageError:
 def _leased(files: Files) -> Iterator[Callable[[], None]]:
     """A live driver keeps changing the lease. Watching for that needs no two clocks to agree."""
     if found := files.get(_LEASE):
+        if not re.fullmatch(rb"([0-9a-f]{32}){1,2}", found):
+            raise _not_ours(f"{files.root}/{_LEASE}")
         for _ in range(_MISSED_RENEWALS):
             time.sleep(RENEWAL_SECONDS)
             if files.get(_LEASE) not in (found, None):
