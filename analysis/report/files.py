@@ -51,7 +51,7 @@ def remove_report(folder: Path, sweep_folder: Path) -> str | None:
 
 
 def _set_aside_unrecorded(folder: Path, sweep_folder: Path) -> bool:
-    """An earlier release's report. Its files are moved and not deleted, since nothing says whether a user edited them."""
+    """An earlier release's report is moved and not deleted, since nothing says whether a user edited it."""
     if OwnedFiles(Files(folder), REPORT).is_recorded or not _has_our_catalogue(folder):
         return False
     present = (path.relative_to(folder).as_posix() for path in folder.rglob("*"))

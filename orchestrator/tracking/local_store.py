@@ -50,7 +50,7 @@ def open_local_store(folder: Path, redaction: Redaction, reporter: Reporter) -> 
 
 
 def clean_local_store(folder: Path, redaction: Redaction, reporter: Reporter) -> None:
-    """For a launch that tracks elsewhere or not at all: an earlier launch may have written a row that is now restricted."""
+    """For a launch that tracks elsewhere or not at all: an earlier one may have written what is now restricted."""
     if redaction.restricted and (folder / DATABASE).exists():
         open_local_store(folder, redaction, reporter)
 

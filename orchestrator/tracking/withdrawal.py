@@ -49,10 +49,10 @@ def withdraw_from_server(store: RunStore, redaction: Redaction, folder: Path, re
         reporter.notice(f"Your notes on the runs that are withdrawn from MLflow are now in {kept}.")
     if withdrawn:
         reporter.notice(
-            f"{len(withdrawn)} run(s) in MLflow showed restricted details or a secret. Their names, tags and tracebacks "
-            "are blanked, and they are among the deleted runs. MLflow's client cannot remove their parameters, dataset "
-            "records or uploaded files. Ask the server's owner to delete the rows of its `datasets` table that they "
-            f"use, and to run: mlflow gc --run-ids {','.join(withdrawn)}"
+            f"{len(withdrawn)} run(s) in MLflow showed restricted details or a secret. Their names, tags and "
+            "tracebacks are blanked, and they are among the deleted runs. MLflow's client cannot remove their "
+            "parameters, dataset records or uploaded files. Ask the server's owner to delete the rows of its "
+            f"`datasets` table that they use, and to run: mlflow gc --run-ids {','.join(withdrawn)}"
         )
     return safe
 

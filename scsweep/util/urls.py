@@ -6,8 +6,8 @@ from typing import Any
 
 _SECRET = re.compile(
     r"""
-      (?<=://) [^\s/"]* @                           # A name and password.
-    | (?<=://) [^\s/:@"]* : (?!\d+/) [^\s"]* @      # A password that holds a slash.
+      (?<=://) [^\s/:@"]* : (?!\d+/) [^\s"]* @      # A name and a password, which may hold a slash.
+    | (?<=://) [^\s/"]* @                           # A token in their place.
     | (?<=nonnumeric\ port:\ ') \S* @               # How urllib quotes a password.
     | (?<=\S) \? [\w.%-]+ = [^\s'"<>\\]*            # A query, which errors also quote without its host.
     """,

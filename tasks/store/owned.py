@@ -99,8 +99,8 @@ class OwnedFiles:
     def _refusal(self, names: list[str]) -> UsageError:
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         return UsageError(
-            f"{', '.join(names[:_NAMES_SHOWN])}{more} in {self._files.root} would be overwritten or removed, and scsweep "
-            "did not write it, or it has been changed since. Move it away, or choose another --out."
+            f"{', '.join(names[:_NAMES_SHOWN])}{more} in {self._files.root} would be overwritten or removed, and "
+            "scsweep did not write it, or it has been changed since. Move it away, or choose another --out."
         )
 
     def _checksums(self) -> dict[str, list[str]]:
