@@ -1,24 +1,35 @@
 """Where a case study's figure and tables go, under names that give no restricted dataset away."""
 
+import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from scsweep.tasks.store.files import Files
+from scsweep.tasks.store.owned import OwnedFiles
+
 from .interpretation.case import CaseStudy
+from .redaction import Redaction
+from .report.content import slug
 from .report.figures.case_study import write_case_studies
-from .report.redaction import RedactedSweep, slug
 from .summary import SweepSummary
 
 
 def save_case_studies(
     sweep: SweepSummary, cases: Mapping[str, CaseStudy], method: str, seed: int | None, out: Path | None
 ) -> Path:
-    """`cases` are by dataset. Gives the folder."""
-    public_names = RedactedSweep(sweep).names
+    """`cases` are by dataset. Gives the figure's PNG."""
+    redaction = Redaction(sweep.manifest, cut_folders=True)
     if out is None:
-        words = [*(public_names[dataset] for dataset in cases), method]
+        words = [*(redaction.dataset_names[dataset] for dataset in cases), redaction.method_names[method]]
         if seed is not None:
             words.append(f"seed {seed}")
         out = sweep.local_folder / "case-studies" / slug(" ".join(words))
-    is_pair = len(cases) > 1
-    by_prefix = {f"{slug(public_names[dataset])}-" if is_pair else "": case for dataset, case in cases.items()}
-    return write_case_studies(by_prefix, out)
+    by_prefix = {}
+    for dataset, case in cases.items():
+        prefix = f"{slug(redaction.dataset_names[dataset])}-" if len(cases) > 1 else ""
+        by_prefix[prefix] = replace(case, title=case.title.replace(method, redaction.method_names[method]))
+    with tempfile.TemporaryDirectory() as built:
+        figure = write_case_studies(by_prefix, Path(built))
+        OwnedFiles(Files(out), "case-study").replace_with(Path(built))
+    return out / figure.name

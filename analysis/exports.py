@@ -3,6 +3,7 @@
 import pyarrow as pa
 from pyarrow import parquet
 
+from scsweep.tasks.store.owned import OwnedFiles
 from scsweep.tasks.store.shards import Store
 from scsweep.util.spreadsheets import to_csv
 
@@ -19,12 +20,17 @@ STATISTICS = {
 VIEWS = (RESULTS, *STATISTICS)
 
 
-def write_views(results: SweepSummary) -> None:
-    store, table = Store(results.path), results.table()
+def views_of(results: SweepSummary) -> dict[str, bytes]:
+    """Each file's content, by name. To share them, pass a `PublicSweep`."""
+    table = results.table()
     # Stated, since a column with nothing in it would otherwise have no type.
     schema = pa.schema({n: pa.string() if t.kind == "O" else pa.from_numpy_dtype(t) for n, t in table.dtypes.items()})
     sink = pa.BufferOutputStream()
     parquet.write_table(pa.Table.from_pandas(table, schema, preserve_index=False), sink)
-    store.put(RESULTS, sink.getvalue().to_pybytes())
-    for name, statistic in STATISTICS.items():
-        store.put(name, to_csv(statistic(results)).encode())
+    statistics = {name: to_csv(statistic(results)).encode() for name, statistic in STATISTICS.items()}
+    return {RESULTS: sink.getvalue().to_pybytes(), **statistics}
+
+
+def write_views(results: SweepSummary) -> None:
+    """Into the sweep's folder, where they are as private as the shards."""
+    OwnedFiles(Store(results.path)).write(views_of(results))

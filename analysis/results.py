@@ -23,8 +23,9 @@ class Results(SweepSummary):
         `maps` names the datasets whose maps become figures; by default, the largest of each modality.
         """
         from .report.atlas.site import write_report
+        from .report.files import REPORT
 
-        return write_report(self, Path(out).expanduser().absolute() if out else self.local_folder / "report", maps)
+        return write_report(self, Path(out).expanduser().absolute() if out else self.local_folder / REPORT, maps)
 
     def interpret(
         self,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, get_args
 import pandas as pd
 
 from scsweep.errors import UsageError, require_known
-from scsweep.tasks.store.status import Status
+from scsweep.tasks.store.manifest import Manifest
+from scsweep.tasks.store.status import RunResult, Status
 
 from .stats.averaging import study_units
 from .stored import StoredSweep
@@ -109,13 +110,18 @@ class SweepSummary(StoredSweep):
         return study_units(self.manifest)
 
     @cached_property
-    def _rankings(self) -> list["Rankings"]:
+    def _scored(self) -> tuple[Manifest, Sequence[RunResult]]:
         from .older_sweeps import with_scores
+
+        return with_scores(self.manifest, self._results, self.annotations)
+
+    @cached_property
+    def _rankings(self) -> list["Rankings"]:
         from .stats.ranks import Rankings
         from .stats.scores import score_tables
 
-        manifest, results = with_scores(self.manifest, self._results, self.annotations)
-        return [Rankings(table) for table in score_tables(manifest, results)]
+        manifest, results = self._scored
+        return [Rankings(table) for table in score_tables(manifest, results, self.units)]
 
     def _check_reference(self, reference: str | None) -> None:
         if reference is not None:

@@ -14,6 +14,7 @@ from scsweep.cohort.load import NOT_FETCHED
 from scsweep.errors import StorageError, UsageError
 from scsweep.tasks.store.lock import sole_driver
 from scsweep.tasks.store.manifest import MANIFEST
+from scsweep.tasks.store.owned import OwnedFiles
 from scsweep.tasks.store.shards import Store
 from scsweep.util.hashing import digest, file_stamp, sha256
 from scsweep.version import __version__
@@ -21,7 +22,7 @@ from scsweep.version import __version__
 from .announcement import announce
 from .config.sweep_file import Sweep
 from .execution.interface import Executor
-from .planning.file_index import FILE_INDEX
+from .output_folder import VIEWS_DIGEST, check_output_folder, claim_output_folder, remove_outdated_report
 from .planning.plan import Plan, make_plan
 from .planning.tasks import Task, missing_tasks
 from .progress import Progress
@@ -30,8 +31,6 @@ from .signals import unwinding_on_signals
 from .tracking.tracker import DATABASE, Tracker
 
 logger = logging.getLogger(__name__)
-
-_VIEWS_DIGEST = ".views"
 
 
 @dataclass(frozen=True)
@@ -72,30 +71,30 @@ def run_sweep(sweep: Sweep, placement: Placement, console: Console) -> Results:
         tasks = missing_tasks(plan)
         logger.info("%d tasks to do in %s", len(tasks), store.root)
         announce(plan, tasks, console)
-        store.remove_partial_writes()
+        claim_output_folder(store, console)
         plan.files.save()
         # Only a server can say whether it is up to date.
         if not tasks and not sweep.tracking_uri and _views_are_current(plan, sweep):
             return Results(store.root)
         # Removed first, so that a killed sweep cannot leave the last grid's tables beside this grid.
-        for view in (_VIEWS_DIGEST, *VIEWS):
-            store.remove(view)
+        OwnedFiles(store).remove([VIEWS_DIGEST, *VIEWS])
+        remove_outdated_report(store, plan.previous, plan.manifest, console)
         plan.manifest.save(store)
-        with Tracker(store, sweep.tracking_uri) if sweep.tracking else nullcontext() as tracker:
+        with _tracker(plan, sweep) as tracker:
             try:
                 if tasks:
                     _execute(plan, tasks, placement, tracker, console, check_lease)
             except BaseException:
-                with suppress(StorageError):
+                with suppress(StorageError, UsageError):
                     write_views(Results(store.root))
                 raise
             results = Results(store.root)
             write_views(results)
-            problem = tracker.finish() if tracker else None
+            problem = tracker.finish(console) if tracker else None
         if problem:
             console.print(f"MLflow is not up to date: {problem}\nThe results are stored; run again to catch it up.")
         elif not sweep.tracking_uri:
-            store.put(_VIEWS_DIGEST, _views_digest(plan, sweep))
+            OwnedFiles(store).write({VIEWS_DIGEST: _views_digest(plan, sweep)})
     _require_usable(_why_unprepared(plan, results))
     return results
 
@@ -106,16 +105,21 @@ def _output_store(sweep: Sweep) -> Store:
     store = Store(sweep.out)
     if IN_A_RAY_JOB in os.environ and "runtime_resources" in store.local.parts:
         raise UsageError("Ray deletes a job's working folder. Give --out as an absolute path elsewhere, or a URI.")
-    if store.local.exists() and not store.local.is_dir():
-        raise UsageError(f"{store.root} is a file. Give a folder as --out.")
-    holds_a_sweep = store.has(MANIFEST) or store.has("shards")
-    if not holds_a_sweep and (taken := [name for name in (*VIEWS, DATABASE, FILE_INDEX) if store.has(name)]):
-        raise UsageError(f"{store.root} holds no sweep, and its {taken[0]} would be overwritten. Choose another --out.")
+    check_output_folder(store)
     return store
 
 
+def _tracker(plan: Plan, sweep: Sweep) -> AbstractContextManager[Tracker | None]:
+    if sweep.tracking:
+        return Tracker(plan.store, sweep.tracking_uri)
+    has_restricted_rows = any(dataset.restricted for dataset in plan.manifest.datasets.values())
+    if has_restricted_rows and (plan.store.local / DATABASE).exists():
+        return Tracker(plan.store, None, withdraw_only=True)
+    return nullcontext()
+
+
 def _views_are_current(plan: Plan, sweep: Sweep) -> bool:
-    return plan.store.has(MANIFEST) and plan.store.get(_VIEWS_DIGEST) == _views_digest(plan, sweep)
+    return plan.store.has(MANIFEST) and plan.store.get(VIEWS_DIGEST) == _views_digest(plan, sweep)
 
 
 def _views_digest(plan: Plan, sweep: Sweep) -> bytes:

@@ -28,12 +28,14 @@ def run_state(result: RunResult) -> str:
 
 
 class ScoreTable:
-    def __init__(self, modality: str, manifest: Manifest, results: Sequence[RunResult]) -> None:
+    def __init__(
+        self, modality: str, manifest: Manifest, results: Sequence[RunResult], units: pd.Series | None = None
+    ) -> None:
         self.modality = modality
         self.manifest = manifest
         self.metrics = manifest.metrics
         self.results = results
-        self.units = study_units(manifest)
+        self.units = study_units(manifest) if units is None else units
         self.datasets = sorted({result.run.dataset for result in results})
         applying = {result.run.method for result in results if result.status != "skipped"}
         self.methods = [name for name in manifest.methods if name in applying]
@@ -99,10 +101,11 @@ class ScoreTable:
         return next((name for name in preferred if name is not None and name in methods), methods[0])
 
 
-def score_tables(manifest: Manifest, results: Sequence[RunResult]) -> list[ScoreTable]:
+def score_tables(manifest: Manifest, results: Sequence[RunResult], units: pd.Series) -> list[ScoreTable]:
     """One for each modality to which a real method applies. Excluded datasets are in none."""
     tables = []
     for modality in MODALITIES:
         counted = {name for name, d in manifest.datasets.items() if d.modality == modality and not d.exclude}
-        tables.append(ScoreTable(modality, manifest, [result for result in results if result.run.dataset in counted]))
+        own = [result for result in results if result.run.dataset in counted]
+        tables.append(ScoreTable(modality, manifest, own, units))
     return [table for table in tables if table.real]

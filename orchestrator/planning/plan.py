@@ -15,6 +15,7 @@ from scsweep.orchestrator.downloads import load_showing_progress
 from scsweep.tasks.store import keys
 from scsweep.tasks.store.manifest import MANIFEST, DatasetRecord, Manifest, MethodRecord, Run
 from scsweep.tasks.store.shards import Store
+from scsweep.util.urls import without_secrets
 
 from .datasets import dataset_records
 from .file_index import FileIndex
@@ -67,7 +68,7 @@ def _method_record(method: PackedMethod) -> MethodRecord:
         identity=method.identity,
         input=method.input,
         modalities=sorted(method.modalities),
-        settings=method.settings,
+        settings=without_secrets(method.settings),
         control=method.about["family"] == CONTROL,
         **method.about,
         sees_held_out=method.sees_held_out,

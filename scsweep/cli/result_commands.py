@@ -1,7 +1,8 @@
 """The commands that turn scores into rankings, figures and case studies."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -20,6 +21,9 @@ from .options import (
     split_names,
     write_csv,
 )
+
+if TYPE_CHECKING:
+    from scsweep.analysis.results import Results
 
 
 def compare(
@@ -40,7 +44,7 @@ def compare(
     results = api.load(folder)
     names = results.comparable_metrics if metrics == "all" else split_names(metrics)
     if csv:
-        write_csv(results.compare(reference, names), csv)
+        write_csv(results.compare(reference, names), csv, _files_of(results))
     if csv != STANDARD_OUTPUT:
         show_comparison(results, reference, names, rank_by, everything=everything)
 
@@ -90,8 +94,9 @@ def stability(folder: Folder, csv: Csv = None) -> None:
     """Show the spread of scores across seeds, and of clusters across Leiden seeds."""
     from .render.stability import show_stability
 
-    table = api.load(folder).stability()
-    write_csv(table, csv)
+    results = api.load(folder)
+    table = results.stability()
+    write_csv(table, csv, _files_of(results))
     if csv != STANDARD_OUTPUT:
         show_stability(table)
 
@@ -112,10 +117,16 @@ def score(
 
     request = ScoreRequest.of(split_names(suites), parse_settings(assignments))
     scores = score_obsm(file, split_names(embeddings), request, reading, controls=not no_controls)
-    write_csv(scores.table(), csv)
+    write_csv(scores.table(), csv, [file, Path(reading.get("cell_table") or file)])
     if csv != STANDARD_OUTPUT:
         show_scores(scores)
     raise typer.Exit(1 if scores.failures() else 0)
+
+
+def _files_of(results: "Results") -> Iterator[Path]:
+    from scsweep.orchestrator.output_folder import files_of_sweep
+
+    return files_of_sweep(results.local_folder, results.manifest)
 
 
 COMMANDS = (compare, report, interpret, stability, score)

@@ -11,6 +11,7 @@ from scsweep.errors import UsageError
 from scsweep.tasks.score.declaration import Metric, Suite
 from scsweep.tasks.score.registry import builtin_metrics
 
+from .owned import OwnedFiles
 from .shards import FORMAT_VERSION, Store, check_format
 
 MANIFEST = "sweep.json"
@@ -131,7 +132,7 @@ class Manifest(BaseModel):
         }
 
     def save(self, store: Store) -> None:
-        store.put(MANIFEST, self.model_dump_json(indent=1).encode())
+        OwnedFiles(store).write({MANIFEST: self.model_dump_json(indent=1).encode()})
 
     @classmethod
     def load(cls, store: Store) -> "Manifest":

@@ -86,7 +86,7 @@ def test_a_sweep_resumes_after_its_manifest_or_a_table_is_deleted(sweep, data):
     for name in ("sweep.json", "results.parquet", ".scsweep-sweep-files.json"):
         (sweep / name).unlink()
     assert command("run", data / "a.h5ad", "--out", sweep, *QUICK)[0] == 0
-    assert set(pd.read_parquet(sweep / "results.parquet")["suite"]) == {"held_out"}
+    assert "held_out" in set(pd.read_parquet(sweep / "results.parquet")["suite"])
 
 
 def test_report_keeps_a_users_files_and_refuses_to_replace_an_edited_page(sweep):

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import scsweep
-from scsweep.analysis.report.redaction import RedactedSweep
+from scsweep.analysis.redaction import Redaction
 from tests.helpers import cli
 
 SCRIPT, FORMULA, SECRET = "<script>alert(1)</script>", "=1+1", "GSM999_embargoed_trial"
@@ -52,16 +52,9 @@ def results(tmp_path_factory, data, warm_ray):
 
 @pytest.fixture(scope="module")
 def report(results):
-    stale = results.path / "report/datasets/stale.html"
-    stale.parent.mkdir(parents=True)
-    stale.touch()
-    with pytest.raises(scsweep.UsageError, match="holds something other than a report"):
-        results.report()
-    (results.path / "report/catalogue.json").write_text('{"generator": "scsweep 0"}')
     run = cli("report", results.path)
     assert run.stdout.strip() == f"Open the atlas: {(results.path / 'report/index.html').as_uri()}", run.stderr
     assert not run.stderr
-    assert not stale.exists()
     return results.path / "report"
 
 
@@ -202,7 +195,7 @@ def test_every_figure_is_there_in_both_formats(report):
     ],
 )
 def test_local_paths_lose_their_folders(results, text, shown):
-    assert RedactedSweep(results).text(text) == shown
+    assert Redaction(results.manifest, cut_folders=True).text(text) == shown
 
 
 def test_a_sweep_with_nothing_finished_and_one_of_the_first_format(results, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scsweep.analysis.report.redaction import UNSTATED, RedactedSweep, slug
+from scsweep.analysis.report.content import UNSTATED, ReportContent, slug
 from scsweep.analysis.stats.fields import BASES, EVERYWHERE
 from scsweep.version import __version__
 
@@ -30,7 +30,7 @@ def links(dataset: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def catalogue(sweep: RedactedSweep, name: str) -> dict[str, Any]:
+def catalogue(sweep: ReportContent, name: str) -> dict[str, Any]:
     datasets, methods = records(sweep.datasets.drop(columns="unit").reset_index()), records(sweep.methods.reset_index())
     return {
         "name": name,
@@ -74,8 +74,8 @@ def dataset_markup(dataset: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def ranks_and_scores(sweep: RedactedSweep) -> pd.DataFrame:
-    """`RedactedSweep.scores`, after each dataset's headline score and its rank among all methods."""
+def ranks_and_scores(sweep: ReportContent) -> pd.DataFrame:
+    """`ReportContent.scores`, after each dataset's headline score and its rank among all methods."""
     ranks = sweep.dataset_ranks[sweep.dataset_ranks["scope"].eq(EVERYWHERE)]
     if ranks.empty:
         return sweep.scores
@@ -85,7 +85,7 @@ def ranks_and_scores(sweep: RedactedSweep) -> pd.DataFrame:
     return wide.dropna(axis=1, how="all").join(sweep.scores, how="outer")
 
 
-def explorer_script(sweep: RedactedSweep, values: pd.DataFrame) -> str:
+def explorer_script(sweep: ReportContent, values: pd.DataFrame) -> str:
     """A script and not JSON, since a page opened from a file may fetch nothing."""
     datasets, methods = sweep.datasets, sweep.methods
     positions = [

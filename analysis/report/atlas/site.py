@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -11,13 +12,14 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from scsweep.analysis.formatting import interval, number, p_value, rank
+from scsweep.analysis.report.content import ReportContent, slug
 from scsweep.analysis.report.figures.gallery import write_figures
 from scsweep.analysis.report.figures.overview import submission_years
 from scsweep.analysis.report.figures.ranking import HEADLINES
-from scsweep.analysis.report.redaction import RedactedSweep, slug
+from scsweep.analysis.report.files import CATALOGUE, install_report
 from scsweep.analysis.stats.fields import BASES, EVERYWHERE, describe_scale
 from scsweep.analysis.summary import SweepSummary
-from scsweep.errors import UsageError, unknown
+from scsweep.errors import require_known
 from scsweep.util.spreadsheets import to_csv
 from scsweep.version import __version__
 
@@ -34,40 +36,27 @@ from .json_data import (
 from .thumbnails import SIDE, write_thumbnail
 
 _HERE = Path(__file__).parent
-_MARK = "catalogue.json"
 _SIZE_BINS = [0, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000]
 
 
 def write_report(results: SweepSummary, folder: Path, maps: Sequence[str]) -> Path:
-    """Built aside and swapped in, so that no page of an earlier report, with a name now restricted, stays."""
-    if folder.exists() and any(folder.iterdir()) and '"generator": "scsweep' not in _read(folder / _MARK):
-        raise UsageError(f"{folder} holds something other than a report. Move it away, or choose another --out.")
-    sweep, partial = RedactedSweep(results), folder.with_name(f".{folder.name}.partial")
-    for name in set(maps) - sweep.names.keys():
-        raise UsageError(unknown("dataset", name, sweep.names))
-    shutil.rmtree(partial, ignore_errors=True)
-    shutil.copytree(_HERE / "static", partial / "static", copy_function=shutil.copyfile)
-    _Site(sweep, partial).write([sweep.names[name] for name in maps])
-    _remove_last_report(folder)
-    shutil.copytree(partial, folder, copy_function=shutil.move, dirs_exist_ok=True)
-    shutil.rmtree(partial)
+    """Built aside, so that a failure leaves the last report whole."""
+    sweep = ReportContent(results)
+    public_names = sweep.results.redaction.dataset_names
+    require_known("dataset", maps, public_names)
+    with tempfile.TemporaryDirectory() as scratch:
+        built = Path(scratch)
+        shutil.copytree(_HERE / "static", built / "static", copy_function=shutil.copyfile)
+        (built / "static").chmod(0o700)  # The package's folder may be read-only.
+        _Site(sweep, built).write([public_names[name] for name in maps])
+        install_report(built, folder, results.local_folder)
     return folder / "index.html"
 
 
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8") if path.is_file() else ""
-
-
-def _remove_last_report(folder: Path) -> None:
-    """Only what a report makes: the folder may also hold a host's files, such as .git or CNAME."""
-    for name in ("static", "figures", "tables", "maps", "datasets", "methods"):
-        shutil.rmtree(folder / name, ignore_errors=True)
-
-
 class _Site:
-    def __init__(self, sweep: RedactedSweep, folder: Path) -> None:
+    def __init__(self, sweep: ReportContent, folder: Path) -> None:
         self._sweep, self._folder = sweep, folder
-        self._content = catalogue(sweep, sweep.text(Path(str(sweep.results.path).partition("?")[0]).name))
+        self._content = catalogue(sweep, sweep.results.redaction.text(sweep.results.local_folder.name))
         self._values = ranks_and_scores(sweep)
         self._jinja = Environment(
             loader=FileSystemLoader(_HERE / "templates"),
@@ -88,7 +77,7 @@ class _Site:
     def write(self, mapped: list[str]) -> None:
         sweep, datasets = self._sweep, self._sweep.datasets
         figures = write_figures(sweep, self._folder / "figures", mapped)
-        self._put(_MARK, json.dumps(self._content, indent=1))
+        self._put(CATALOGUE, json.dumps(self._content, indent=1))
         self._put("static/sweep.js", explorer_script(sweep, self._values))
         tables = (
             sweep.ranks,

@@ -30,8 +30,7 @@ _MINI_MAPS = 6
 
 
 def write_case_studies(cases: dict[str, CaseStudy], folder: Path) -> Path:
-    """By the prefix of their tables' file names. Gives the PNG."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Into an empty folder. `cases` are by the prefix of their tables' file names. Gives the PNG."""
     for prefix, case in cases.items():
         tables = {
             "latents": case.latents,
@@ -41,7 +40,6 @@ def write_case_studies(cases: dict[str, CaseStudy], folder: Path) -> Path:
             "clusters": case.clusters,
         }
         for name, table in tables.items():
-            (folder / f"{prefix}{name}.csv").unlink(missing_ok=True)
             if len(table.columns):
                 (folder / f"{prefix}{name}.csv").write_text(to_csv(table), encoding="utf-8")
     with styled():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from scsweep.analysis.report.redaction import RedactedSweep, slug
+from scsweep.analysis.report.content import ReportContent, slug
 from scsweep.analysis.stats.fields import BASES, EVERYWHERE, describe_scale
 from scsweep.methods.contract import MODALITIES
 from scsweep.tasks.score.suites.held_out import HELD_OUT
@@ -27,7 +27,7 @@ class Saved(NamedTuple):
     caption: str
 
 
-def write_figures(sweep: RedactedSweep, folder: Path, mapped: Sequence[str]) -> list[Saved]:
+def write_figures(sweep: ReportContent, folder: Path, mapped: Sequence[str]) -> list[Saved]:
     saved = []
     with styled():
         for name, title, caption, figure in _figures(sweep, mapped):
@@ -37,7 +37,7 @@ def write_figures(sweep: RedactedSweep, folder: Path, mapped: Sequence[str]) -> 
     return saved
 
 
-def _figures(sweep: RedactedSweep, mapped: Sequence[str]) -> Iterator[_Drawn]:
+def _figures(sweep: ReportContent, mapped: Sequence[str]) -> Iterator[_Drawn]:
     yield (
         "cohort",
         "The cohort",
@@ -56,7 +56,7 @@ def _figures(sweep: RedactedSweep, mapped: Sequence[str]) -> Iterator[_Drawn]:
         )
 
 
-def _of_modality(sweep: RedactedSweep, modality: str) -> Iterator[_Drawn]:
+def _of_modality(sweep: ReportContent, modality: str) -> Iterator[_Drawn]:
     groups = sweep.ranks[sweep.ranks["modality"].eq(modality)].groupby(["basis", "scope"], sort=False)
     tables = [table for _, table in groups if table["mean_rank"].notna().any()]
     for table in tables:
@@ -95,7 +95,7 @@ def _of_modality(sweep: RedactedSweep, modality: str) -> Iterator[_Drawn]:
         yield name, title[0].lower() + title[1:], grids.CAPTION + _DAGGER, figure
 
 
-def _largest_with_maps(sweep: RedactedSweep) -> list[str]:
+def _largest_with_maps(sweep: ReportContent) -> list[str]:
     """One of each modality, with labels if any has them."""
     if "asw" not in sweep.scores:
         return []

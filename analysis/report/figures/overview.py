@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from scsweep.analysis.report.redaction import UNSTATED, RedactedSweep
+from scsweep.analysis.report.content import UNSTATED, ReportContent
 
 from .style import BLUE, GREY, ORANGE, OTHER, PALETTE, colours, heading, short
 
@@ -20,7 +20,7 @@ def submission_years(datasets: pd.DataFrame) -> pd.Series:
     return stated.astype(str).str.extract(r"((?:19|20)\d\d)")[0].dropna().astype(int)
 
 
-def cohort(sweep: RedactedSweep) -> Figure:
+def cohort(sweep: ReportContent) -> Figure:
     """The paper's figure 2A–C."""
     datasets, figure = sweep.datasets, Figure((9.5, 2.6), layout="constrained")
     rings, sizes, years = figure.subplots(1, 3, width_ratios=[1.5, 0.9, 1.2])
@@ -89,7 +89,7 @@ def legend_keys(groups: pd.Series, length: int = 30) -> list[Line2D]:
     ]
 
 
-def maps(sweep: RedactedSweep, dataset: str) -> Figure | None:
+def maps(sweep: ReportContent, dataset: str) -> Figure | None:
     found, grouping = sweep.maps(dataset)
     if not found:
         return None

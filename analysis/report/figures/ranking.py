@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from scsweep.analysis.report.redaction import RedactedSweep
+from scsweep.analysis.report.content import ReportContent
 from scsweep.analysis.stats.fields import BASES
 from scsweep.tasks.score.suites.geometry import PROBES
 
@@ -18,7 +18,7 @@ def _marked(table: pd.DataFrame) -> list[str]:
     return [f"{short(row.method)} *" if row.uses_batches else short(row.method) for row in table.itertuples()]
 
 
-def _with_dagger(sweep: RedactedSweep, modality: str, metric: str) -> str:
+def _with_dagger(sweep: ReportContent, modality: str, metric: str) -> str:
     return f"{metric} †" if metric in sweep.fooled(modality) else metric
 
 
@@ -44,7 +44,7 @@ def ranking(table: pd.DataFrame, title: str) -> Figure:
     return figure
 
 
-def forest(sweep: RedactedSweep, modality: str) -> Figure | None:
+def forest(sweep: ReportContent, modality: str) -> Figure | None:
     tests = sweep.paired[sweep.paired["modality"].eq(modality) & sweep.paired["n_datasets"].gt(0)]
     metrics = [metric for metric in HEADLINES if metric in set(tests["metric"])]
     if not metrics:
@@ -74,7 +74,7 @@ def forest(sweep: RedactedSweep, modality: str) -> Figure | None:
     return figure
 
 
-def score_table(sweep: RedactedSweep, modality: str, metrics: list[str], title: str) -> Figure | None:
+def score_table(sweep: ReportContent, modality: str, metrics: list[str], title: str) -> Figure | None:
     means = (
         sweep.means(modality, sweep.scores).reindex(sweep.order(modality), columns=metrics).dropna(axis=1, how="all")
     )
@@ -106,7 +106,7 @@ def score_table(sweep: RedactedSweep, modality: str, metrics: list[str], title: 
     return figure
 
 
-def probes(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
+def probes(sweep: ReportContent, table: pd.DataFrame) -> Figure | None:
     modality = table["modality"].iloc[0]
     ranked = table[table["role"].eq("ranked")].set_index("method")
     places = pd.Series(range(len(ranked)), ranked.index)
@@ -130,7 +130,7 @@ def probes(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
     return figure
 
 
-def run_time(sweep: RedactedSweep, table: pd.DataFrame) -> Figure | None:
+def run_time(sweep: ReportContent, table: pd.DataFrame) -> Figure | None:
     modality = table["modality"].iloc[0]
     (value, *_), value_name = _ranked_by(table)
     table = table[table["role"].eq("ranked")]
