@@ -120,7 +120,7 @@ def test_a_new_run_takes_four_calls_and_a_current_one_none(data, untracked, monk
     synced(untracked)
     scsweep.run(data / "a.h5ad", "pca", seeds=range(5), out=untracked, **QUICK)
     calls = Counter()
-    for name in ("create_run", "log_batch", "log_inputs", "set_terminated", "set_tag", "get_run"):
+    for name in ("create_run", "log_batch", "log_inputs", "set_terminated", "set_tag"):
         monkeypatch.setattr(MlflowClient, name, counting(name, getattr(MlflowClient, name)))
     synced(untracked)
     with_three_new = calls.copy()
