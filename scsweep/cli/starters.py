@@ -1,7 +1,12 @@
 """Ready-made sweeps: the demo, and the files that `scsweep init` writes."""
 
+import csv
+import io
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from scsweep.errors import UsageError
 from scsweep.util.atomic import replacing
@@ -52,31 +57,38 @@ def write_demo(out: Path) -> Path:
     folder = out / "demo-data"
     if (out / MANIFEST).exists() and not folder.exists():
         raise UsageError(f"{out} holds another sweep. Choose another --out for the demo.")
-    sets: dict[str, tuple[str, int] | None] = {"pbmc68k_reduced": None}
-    sets |= {f"simulated_{kind}_{i}": (kind, i) for kind, n in _SIMULATED.items() for i in range(1, n + 1)}
-    rows = (f"{name}.h5ad,{'simulated' if recipe else 'Zheng et al. 2017'}\n" for name, recipe in sets.items())
-    texts = {"cohort.csv": "path,origin\n" + "".join(rows), "demo.yaml": _DEMO_SWEEP}
-    OwnedFiles(Files(folder), "demo").write({name: text.encode() for name, text in texts.items()})
-    for name, recipe in sets.items():
-        if not os.path.lexists(folder / f"{name}.h5ad"):
-            data = simulate(recipe[0], _SIMULATED_CELLS, seed=recipe[1]) if recipe else bundled_pbmc()
-            with replacing(folder / f"{name}.h5ad") as partial:
-                data.write_h5ad(partial, compression="gzip")
+    builders: dict[str, Callable[[], Any]] = {"pbmc68k_reduced.h5ad": bundled_pbmc}
+    lines = ["path,origin", "pbmc68k_reduced.h5ad,Zheng et al. 2017"]
+    for modality, count in _SIMULATED.items():
+        for seed in range(1, count + 1):
+            name = f"simulated_{modality}_{seed}.h5ad"
+            builders[name] = partial(simulate, modality, _SIMULATED_CELLS, seed=seed)
+            lines.append(f"{name},simulated")
+    table = "\n".join(lines) + "\n"
+    OwnedFiles(Files(folder), "demo").write({"cohort.csv": table.encode(), "demo.yaml": _DEMO_SWEEP.encode()})
+    for name, build in builders.items():
+        _write_dataset(folder / name, build)
     return folder / "demo.yaml"
+
+
+def _write_dataset(path: Path, build: Callable[[], Any]) -> None:
+    if not os.path.lexists(path):
+        with replacing(path) as unfinished:
+            build().write_h5ad(unfinished, compression="gzip")
 
 
 def write_starter(folder: Path) -> tuple[list[Path], int]:
     """Write a sweep file, a method and a table of the h5ad files under `folder`; also return their count."""
-    import csv
-    import io
-
     found = sorted(path.relative_to(folder) for pattern in ("*.h5ad", "*/*.h5ad") for path in folder.glob(pattern))
     table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["path", "study"])
     # "./" keeps a spreadsheet from reading a file's name as a formula.
-    csv.writer(table, lineterminator="\n").writerows([("path", "study"), *((f"./{p.as_posix()}", "") for p in found)])
-    files = {folder / name: text for name, text in (_STARTER_FILES | {"cohort.csv": table.getvalue()}).items()}
-    if taken := [path for path in files if os.path.lexists(path)]:
-        raise UsageError(f"{taken[0]} exists, and nothing was written. Give another folder: scsweep init DIR.")
+    writer.writerows([f"./{path.as_posix()}", ""] for path in found)
+    texts = _STARTER_FILES | {"cohort.csv": table.getvalue()}
+    files = {folder / name: text for name, text in texts.items()}
+    if existing := [path for path in files if os.path.lexists(path)]:
+        raise UsageError(f"{existing[0]} exists, and nothing was written. Give another folder: scsweep init DIR.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in files.items():
         path.write_text(text, encoding="utf-8")
