@@ -15,8 +15,11 @@ from scsweep.errors import DatasetError, UsageError
 from scsweep.util.urls import public_name
 from scsweep.util.validation import validating
 
+from .file_names import stem
 from .options import ReadingOptions
 
+UNSET_KEY = "auto"
+"""In a cohort table's column of keys: use the usual cell column, if the file has it."""
 _REMOTE = re.compile(
     r"(?i)(?:https?|ftp|s3)://.+|GS[EM]\d+|PRJ[EDN][A-Z]\d+|[SED]R[PRXS]\d{5,}"
     r"|(?:cellxgene:)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -45,7 +48,15 @@ class Dataset(ReadingOptions, BaseModel):
     @field_validator("exclude", mode="before")
     @classmethod
     def _no_means_none(cls, value: Any) -> Any:
-        return None if str(value).lower() in ("no", "false", "0", "n") else "excluded" if value is True else value
+        if str(value).lower() in ("no", "false", "0", "n"):
+            return None
+        return "excluded" if value is True else value
+
+    @field_validator("study")
+    @classmethod
+    def _plain_spaces(cls, value: str | None) -> str | None:
+        """A no-break space would make two studies of one."""
+        return value and " ".join(value.split())
 
     @field_validator("min_features", mode="before")
     @classmethod
@@ -62,29 +73,43 @@ class Dataset(ReadingOptions, BaseModel):
         return value.lower().removeprefix("sc").removeprefix("sn").removesuffix("seq").strip("-_ ")
 
 
+def is_key_field(name: str) -> bool:
+    """Whether the field names a cell column, as `label_key` does."""
+    return name.endswith("_key") and name in Dataset.model_fields
+
+
 def dataset_from(fields: dict[str, Any], folder: Path, where: str) -> Dataset:
     """A checked entry, its path taken from `folder`. `where` names it in messages."""
-    from .readers.discovery import stem
-
     source = str(fields.get("path") or fields.get("url") or fields.get("accession") or "")
     if not source and str(fields.get("restricted")).lower() not in ("true", "yes", "1"):
         raise UsageError(f"{where}: 'path' is missing. Give the dataset's file, folder, accession or URL.")
-    path: Path | str | None = _local(source, folder) if source else None
-    name = path.name if isinstance(path, Path) else ""
-    if _REMOTE.fullmatch(source) and ("://" in source or not _local(source, folder).exists()):
-        path, name = source, Path(unquote(urlsplit(source).path)).name if "://" in source else source.rpartition(":")[2]
-    if fields.get("cell_table"):
-        fields = fields | {"cell_table": _local(str(fields["cell_table"]), folder)}
-    # An address may hold a token, and metadata is stored with the results.
-    fields = {key: value for key, value in fields.items() if key != "url"}
-    # A column that is present but blank means "none", unlike one that is absent.
-    given = {
-        name: "" if value is None else value
-        for name, value in fields.items()
-        if (value != "auto" if name in ("label_key", "batch_key") else value not in (None, ""))
-    }
+    path, name = _path_and_name(source, folder)
+    given: dict[str, Any] = {}
+    for field, value in fields.items():
+        if is_key_field(field):
+            # A column that is present but blank means "none", unlike one that is absent.
+            if value != UNSET_KEY:
+                given[field] = "" if value is None else value
+        # An address may hold a token, and metadata is stored with the results.
+        elif field != "url" and value not in (None, ""):
+            given[field] = value
+    if "cell_table" in given:
+        given["cell_table"] = _local(str(given["cell_table"]), folder)
     with validating(f"{where}: "):
         return Dataset.model_validate({"id": stem(name), **given, "path": path})
+
+
+def _path_and_name(source: str, folder: Path) -> tuple[Path | str | None, str]:
+    if not source:
+        return None, ""
+    if not _REMOTE.fullmatch(source):
+        return _local(source, folder), _local(source, folder).name
+    if "://" in source:
+        return source, Path(unquote(urlsplit(source).path)).name
+    # A local folder may be named after its accession.
+    if (local := _local(source, folder)).exists():
+        return local, local.name
+    return source, source.rpartition(":")[2]
 
 
 def _local(name: str, folder: Path) -> Path:
@@ -116,12 +141,15 @@ def only_modality(file: str, modalities: Sequence[str]) -> str:
 
 
 def by_modality(dataset: Dataset, outline: dict[str, Any]) -> tuple[list[Dataset], list[str]]:
-    """The dataset with its modality settled, or the two of a multiome; and a note on any disagreement."""
-    found, stated = outline["modalities"], dataset.modality
+    """The dataset with its modality settled, or the two of a multiome; and notes on the file."""
+    found = outline["modalities"]
+    stated = dataset.modality
+    notes = list(outline.get("notes", ()))
     if stated is None and len(found) > 1:
-        return [dataset.for_modality(modality) for modality in found], []
+        return [dataset.for_modality(modality) for modality in found], notes
     if stated in found or (stated and not outline["evident"]):
-        return [dataset], []
+        return [dataset], notes
     modality = only_modality(dataset.id, found)
-    notes = [f"it is listed as {stated.upper()}, but its features are {modality.upper()}"] if stated else []
+    if stated:
+        notes.append(f"it is listed as {stated.upper()}, but its features are {modality.upper()}")
     return [dataset.model_copy(update={"modality": modality})], notes
