@@ -12,7 +12,7 @@ import torch
 import scsweep
 from scsweep.orchestrator.execution.measurement import cause_of
 from tests.helpers import cli, isolated, run_ok, wait_for
-from tests.integration.test_tracking import runs_in
+from tests.mlflow_runs import runs_in
 
 
 def sweep(data, out, methods, **options):

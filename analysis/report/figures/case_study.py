@@ -29,8 +29,10 @@ _MINI_MAPS = 6
 
 
 def write_case_studies(cases: dict[str, CaseStudy], folder: Path) -> Path:
-    """Write the tables and one figure, and return the PNG's path. A case's key is the prefix of its tables' names."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write the tables and one figure into an empty folder, and return the PNG's path.
+
+    A case's key is the prefix of its tables' names.
+    """
     for prefix, case in cases.items():
         tables = {
             "latents": case.latents,
@@ -40,10 +42,8 @@ def write_case_studies(cases: dict[str, CaseStudy], folder: Path) -> Path:
             "clusters": case.clusters,
         }
         for name, table in tables.items():
-            path = folder / f"{prefix}{name}.csv"
-            path.unlink(missing_ok=True)
             if len(table.columns):
-                path.write_text(to_csv(table), encoding="utf-8")
+                (folder / f"{prefix}{name}.csv").write_text(to_csv(table), encoding="utf-8")
     with styled():
         figure = Figure((11.5, 8.6 * len(cases)), layout="constrained")
         letters = iter(ascii_uppercase)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from scsweep.analysis.report.redaction import RedactedSweep
+from scsweep.analysis.report.content import ReportContent
 from scsweep.analysis.stats.paired import paired_tests
 from scsweep.methods.groups import GROUPS
 from scsweep.tasks.score.suites.paper import COMPACTNESS, INTRINSIC
@@ -46,7 +46,7 @@ CAPTION = (
 )
 
 
-def metric_grids(sweep: RedactedSweep, modality: str) -> Iterator[tuple[str, str, Figure]]:
+def metric_grids(sweep: ReportContent, modality: str) -> Iterator[tuple[str, str, Figure]]:
     """Each figure for which the sweep has two methods, and one of all methods if some are in none."""
     real = [name for name in sweep.order(modality) if not sweep.methods.at[name, "control"]]
     if "asw" not in sweep.scores or not real:
@@ -73,7 +73,7 @@ def _comparisons(methods: list[str]) -> dict[str, _Comparison]:
     return chosen
 
 
-def _grid(sweep: RedactedSweep, modality: str, values: dict[str, pd.DataFrame], reference: str, title: str) -> Figure:
+def _grid(sweep: ReportContent, modality: str, values: dict[str, pd.DataFrame], reference: str, title: str) -> Figure:
     better = sweep.results.metrics
     places = [
         table.rank(axis=1, ascending=better[metric] == "lower") for metric, table in values.items() if better[metric]
