@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from scsweep.errors import UsageError, unknown
 
+from .signatures import signature_of
+
 if TYPE_CHECKING:
     import numpy as np
     from scipy.sparse import csr_matrix
@@ -43,7 +45,7 @@ class Data:
     depth
         Each cell's total count (RNA) or number of open peaks (ATAC).
     notes
-        Numbers that the method puts here are stored with its embedding and shown in MLflow.
+        Numbers, text and lists that the method puts here are stored with its embedding.
     """
 
     X: Any
@@ -52,7 +54,7 @@ class Data:
     features: np.ndarray
     batches: np.ndarray | None = None
     depth: np.ndarray | None = None
-    notes: dict[str, float] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def graph(self) -> csr_matrix:
@@ -83,13 +85,15 @@ class Method:
     """About how long 3,000 cells take on a CPU. Slow methods start first."""
     obsm: str | None = None
     """An entry of the file's `obsm` that is given as ``data.X``, in place of `input`."""
+    needs_batches: bool = False
+    """Whether it is skipped on a dataset with fewer than two batches."""
 
     def __post_init__(self) -> None:
         if self.input not in get_args(Input):
             raise UsageError(f"Method '{self.name}': {unknown('input', self.input, get_args(Input))}")
         for modality in self.modalities - set(MODALITIES):
             raise UsageError(f"Method '{self.name}': {unknown('modality', modality, MODALITIES)}")
-        if not inspect.signature(self.function).parameters:
+        if not signature_of(self.function).parameters:
             raise UsageError(f"Method '{self.name}' must take the data first: def {self.name}(data, *, seed)")
 
     def __call__(self, data: Data, **settings: Any) -> Any:
@@ -98,7 +102,7 @@ class Method:
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The settings that a user may change."""
-        _, *rest = inspect.signature(self.function).parameters.values()
+        _, *rest = signature_of(self.function).parameters.values()
         return {
             p.name: p
             for p in rest
@@ -142,7 +146,7 @@ def method(
     gpu
         Give it a share of a GPU where there is one.
     version
-        Change this to recompute when something that the function reads from disk changes.
+        Change this to recompute when something that scsweep cannot see changes, such as a download.
     family, citation
         Shown by ``scsweep list``. The family ``"control"`` makes it a control.
     resources

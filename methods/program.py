@@ -55,7 +55,6 @@ class Program:
     assets: Mapping[str, Published]
     """By the setting that names each one's folder."""
     format: Format
-    needs_batches: bool
     defaults: Mapping[str, Any]
 
     @property
@@ -143,12 +142,11 @@ def program(
         ),
         {key: asset if isinstance(asset, Published) else Published("", "") for key, asset in given.items()},
         format,
-        needs_batches,
         {**(settings or {}), **folders},
     )
     uses_batches |= needs_batches
     options: dict[str, Any] = {"input": "all_counts", "modalities": modalities, "uses_batches": uses_batches}
-    return replace(method(declared, name=name, **options, **declaration), description=description)
+    return replace(method(declared, name=name, **options, **declaration), description=description, needs_batches=needs_batches)
 
 
 def _files(name: str, home: Path, words: Sequence[str], listed: list[str]) -> dict[str, Path]:

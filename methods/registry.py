@@ -1,8 +1,5 @@
 """From what a user names to a declared method."""
 
-import importlib.util
-import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +10,7 @@ from scsweep.errors import UsageError, unknown
 
 from .contract import Data, Function, Method, method
 from .groups import BUILTIN, GROUPS
-from .shipping.imports import is_users
+from .shipping.user_file import loaded
 
 ENTRY_POINT_GROUP = "scsweep.methods"
 _OBSM = "obsm:"
@@ -33,7 +30,8 @@ def found(wanted: str | Method | Function) -> Iterator[Method]:
         yield named(wanted)
     else:
         file, _, name = wanted.rpartition(":")
-        with _executed(Path(file).expanduser().absolute()) as members:
+        with loaded(Path(file).expanduser().absolute()) as user_file:
+            members = vars(user_file.module)
             if name not in members:
                 functions = [k for k, v in members.items() if callable(v) and not k.startswith("_")]
                 raise UsageError(f"{file}: {unknown('function', name, functions)}")
@@ -58,10 +56,10 @@ def named(name: str) -> Method:
     if others:
         raise UsageError(f"Both {entry.value} and {others[0].value} offer the method '{name}'. Uninstall one.")
     try:
-        loaded = entry.load()
+        offered = entry.load()
     except Exception as error:
         raise UsageError(f"The method '{name}' ({entry.value}) failed to load: {error!r}") from error
-    return replace(_declared(loaded), name=name)
+    return replace(_declared(offered), name=name)
 
 
 @method(uses_batches=False, family="stored", seconds=0)
@@ -76,33 +74,3 @@ def _declared(candidate: object) -> Method:
     if not callable(candidate):
         raise UsageError(f"{candidate!r} is not a method: give a name or a function.")
     return method(candidate)
-
-
-@contextmanager
-def _executed(path: Path) -> Iterator[dict[str, object]]:
-    if not path.is_file():
-        raise UsageError(f"Method file not found: {path}")
-    # A prefix, so that a file called methods.py or random.py shadows nothing.
-    name = f"scsweep_user_{path.stem.replace('.', '_')}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = importlib.util.module_from_spec(spec)
-    before, bytecode = set(sys.modules), sys.dont_write_bytecode
-    # Cached bytecode is checked by whole seconds, and would hide a quick edit.
-    sys.modules[name], sys.dont_write_bytecode = module, True
-    sys.path.insert(0, str(path.parent))
-    importlib.invalidate_caches()
-    try:
-        try:
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-        except (Exception, SystemExit) as error:
-            lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-            where = f", line {lines[-1]}" if lines else ""
-            raise UsageError(f"{path}{where} failed to load: {type(error).__name__}: {error}") from error
-        yield vars(module)
-    finally:
-        # The next sweep in this process must read these files afresh.
-        for loaded in [loaded for loaded in set(sys.modules) - before if is_users(loaded)]:
-            del sys.modules[loaded]
-        sys.path.remove(str(path.parent))
-        sys.dont_write_bytecode = bytecode

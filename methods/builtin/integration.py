@@ -1,21 +1,17 @@
 """Batch correction of the principal components."""
 
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from scsweep.errors import NotApplicable
 from scsweep.methods.contract import Data, method
 
 from .classical import leading_components
 
 
-@method(name="harmony", family="integration", citation="Korsunsky et al. 2019", seconds=2)
-def harmony(data: Data, *, seed: int, n_latent: PositiveInt = 10, theta: PositiveFloat = 2.0) -> Any:
+def _harmony(data: Data, *, seed: int, n_latent: PositiveInt = 10, theta: PositiveFloat = 2.0) -> Any:
     """Harmony on the leading components"""
-    if data.batches is None or len(np.unique(data.batches)) < 2:
-        raise NotApplicable("harmony needs two batches")
     import harmonypy
 
     # The iterations and tolerance are those of Seurat's wrapper, not harmonypy's shorter defaults.
@@ -30,3 +26,9 @@ def harmony(data: Data, *, seed: int, n_latent: PositiveInt = 10, theta: Positiv
         ncores=1,
         verbose=False,
     ).Z_corr
+
+
+harmony = replace(
+    method(_harmony, name="harmony", family="integration", citation="Korsunsky et al. 2019", seconds=2),
+    needs_batches=True,
+)

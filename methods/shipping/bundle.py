@@ -1,18 +1,18 @@
 """A method with its settings, in a form that any worker can run without the user's files."""
 
-import importlib.abc
-import importlib.util
+import importlib
 import inspect
 import io
 import marshal
+import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import CodeType
+from functools import lru_cache, partial
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -20,9 +20,32 @@ from pydantic_core import to_jsonable_python
 
 from scsweep.errors import UsageError
 from scsweep.methods.contract import Data, Input, Method
+from scsweep.methods.signatures import signature_of
 
-from .fingerprint import Fingerprint
-from .imports import ModuleSource
+from . import process_settings
+from .fingerprint import CachedFunction, Fingerprint
+from .importer import assign, importing_from
+from .imports import Imports, ModuleSource, string_constants
+from .libraries import is_installed_file, versions_of
+from .module_changes import changed_attributes
+from .user_file import SetUp, UserFile, current_user_file
+
+_LONGEST_PATH = 1024
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """What a run needs to know about a function that is not built in."""
+
+    sources: dict[str, ModuleSource]
+    live_modules: frozenset[str]
+    """The modules whose objects are sent as they are in the driver."""
+    folder: str | None
+    """Of the file that defines it."""
+    import_path: list[str]
+    """The entries of the driver's that are not libraries'."""
+    named_paths: list[str]
+    """The strings in its code and settings that could name a file."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +54,7 @@ class PackedMethod:
     input: Input
     modalities: frozenset[str]
     uses_batches: bool
+    needs_batches: bool
     gpu: bool
     obsm: str | None
     about: dict[str, str]
@@ -43,120 +67,177 @@ class PackedMethod:
     program: Any = None
     """The `PackedProgram` of a method that is one. The fields below are a function's."""
     imports: frozenset[str] = frozenset()
+    """The modules that are in its key."""
+    libraries: frozenset[str] = frozenset()
+    """Those of them that are installed libraries."""
+    user_code: UserCode | None = None
     _takes_seed: bool = False
-    _pickle: bytes = b""
-    _sources: dict[str, ModuleSource] = field(default_factory=dict)
+    _pickle: bytes = field(default=b"", repr=False)
 
     @property
     def sees_held_out(self) -> bool:
         """Whether it may have seen the features that the `held_out` score relies on being unseen."""
         return self.obsm is not None or self.input == "all_counts"
 
+    @property
+    def library_versions(self) -> dict[str, str]:
+        return versions_of(self.libraries)
+
     @contextmanager
     def unpacked(self) -> Iterator[Callable[[Data, int], Any]]:
-        """The method as ``f(data, seed)``, with the user's modules importable as they were when packed."""
-        finder = _SourceFinder(self._sources)
-        shadowed = {name: sys.modules.pop(name) for name in finder.names if name in sys.modules}
-        sys.meta_path.insert(0, finder)
-        try:
-            function = pickle.loads(self._pickle)
+        """The method as ``f(data, seed)``, in a process that is set up for it until the block ends."""
+        with ExitStack() as stack:
+            stack.enter_context(process_settings.restored())
+            importer = stack.enter_context(importing_from(self.user_code.sources if self.user_code else {}))
+            if self.user_code:
+                stack.enter_context(_empty_main())
+                sys.path += [folder for folder in self.user_code.import_path if folder not in sys.path]
+            stream = io.BytesIO(self._pickle)
+            # First, since loading the function imports libraries, which may read the environment.
+            os.environ.update(pickle.load(stream))
+            function, attributes, set_up = pickle.load(stream)
+            importer.set_attributes(attributes)
+            _apply(set_up)
             yield lambda data, seed: function(data, seed=seed) if self._takes_seed else function(data)
-        finally:
-            sys.meta_path.remove(finder)
-            # Dropped, so that no state in them passes from one grid cell to the next.
-            for name in finder.names:
-                sys.modules.pop(name, None)
-            sys.modules.update(shadowed)
 
 
-def pack(method: Method, settings: Mapping[str, Any]) -> PackedMethod:
-    function = method.function
-    home = getattr(function.func if isinstance(function, partial) else function, "__module__", "") or ""
-    identity = Fingerprint(home)
-    arguments = dict(sorted({**method.fixed, **settings}.items()))
-    pickled, travels = io.BytesIO(), home == "__main__" or identity.imports.travels(home)
+@contextmanager
+def _empty_main() -> Iterator[None]:
+    """To hold a notebook's or script's functions, where `multiprocessing` looks them up by name."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
     try:
-        digest = identity.of((function, arguments, method.input, method.obsm, method.version))
-        with _by_value(home) if travels else nullcontext():
-            _Pickler(pickled).dump(partial(function, **arguments))
-    except (TypeError, pickle.PicklingError) as error:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+def _apply(set_up: SetUp) -> None:
+    if set_up.working_folder:
+        os.chdir(set_up.working_folder)
+    process_settings.set_library_settings(set_up.library_settings)
+    for library, values in set_up.library_attributes.items():
+        assign(importlib.import_module(library), values)
+
+
+def pack(method: Method, settings: Mapping[str, Any], stated: Collection[str] | None = None) -> PackedMethod:
+    """`stated` names the settings that are not merely defaults. By default, all are."""
+    function = method.function
+    home = getattr(function.func if isinstance(function, partial) else function, "__module__", None) or "__main__"
+    user_file = current_user_file()
+    fingerprint = Fingerprint(home, [user_file.module.__name__] if user_file else [])
+    is_users = user_file is not None or home == "__main__" or fingerprint.imports.travels(home)
+    arguments = _arguments(method, settings, stated)
+    try:
+        parts = [function, arguments, method.input, method.obsm, method.version]
+        fingerprint.of(parts)  # This finds the modules and strings that the next two lines need.
+        changes = changed_attributes(fingerprint, user_file)
+        set_up = _set_up(user_file, fingerprint)
+        for library in set_up.library_attributes:
+            fingerprint.imports.add(library)
+        identity = fingerprint.of([parts, changes, vars(set_up)])
+        members = fingerprint.members if is_users else {}
+        with _by_value(fingerprint.live_modules if is_users else ()):
+            pickled = io.BytesIO()
+            pickle.dump(set_up.variables, pickled)
+            _Pickler(pickled, fingerprint).dump((partial(function, **arguments), changes | members, set_up))
+    except (TypeError, ValueError, RecursionError, pickle.PicklingError) as error:
         raise UsageError(
             f"Method '{method.name}' cannot be sent to workers: {error}. "
             "Create that object inside the function instead of beside it."
         ) from error
-    imports = frozenset(identity.imports.fingerprints)
-    if travels:
-        identity.imports.add(home)  # What pickles by name, such as a cached helper, is found in its source.
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     return replace(
-        describe(method, settings, digest),
-        imports=imports,
+        describe(method, settings, identity),
+        imports=frozenset(fingerprint.imports.fingerprints),
+        libraries=frozenset(fingerprint.imports.libraries),
+        user_code=_user_code(home, user_file, fingerprint) if is_users else None,
         _takes_seed="seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values()),
         _pickle=pickled.getvalue(),
-        _sources=identity.imports.user_sources,
     )
 
 
 def describe(method: Method, settings: Mapping[str, Any], identity: str) -> PackedMethod:
     """All but the means to run it."""
     return PackedMethod(
-        method.name,
-        method.input,
-        method.modalities,
-        method.uses_batches,
-        method.gpu,
-        method.obsm,
-        {name: getattr(method, name) for name in ("family", "description", "citation")},
-        method.seconds,
-        to_jsonable_python(dict(settings), fallback=lambda v: getattr(v, "__qualname__", type(v).__name__)),
-        identity,
+        name=method.name,
+        input=method.input,
+        modalities=method.modalities,
+        uses_batches=method.uses_batches,
+        needs_batches=method.needs_batches,
+        gpu=method.gpu,
+        obsm=method.obsm,
+        about={name: getattr(method, name) for name in ("family", "description", "citation")},
+        seconds=method.seconds,
+        settings=to_jsonable_python(dict(settings), fallback=_short_name),
+        identity=identity,
+    )
+
+
+def _short_name(value: Any) -> str:
+    return getattr(value, "__qualname__", type(value).__name__)
+
+
+def _arguments(method: Method, settings: Mapping[str, Any], stated: Collection[str] | None) -> dict[str, Any]:
+    inner = method.function.func if isinstance(method.function, partial) else method.function
+    if stated is not None and inspect.unwrap(inner) is not inner:
+        # A decorator may have defaults of its own, which the signature that it copied does not show.
+        settings = {name: value for name, value in settings.items() if name in stated}
+    return dict(sorted({**method.fixed, **settings}.items()))
+
+
+def _set_up(user_file: UserFile | None, fingerprint: Fingerprint) -> SetUp:
+    if user_file is None:
+        return SetUp()
+    # Libraries set variables too, but only on their first import. The user's code names its own.
+    named = fingerprint.strings | fingerprint.imports.strings | string_constants(user_file.tree)
+    variables = {name: value for name, value in sorted(user_file.set_up.variables.items()) if name in named}
+    return replace(user_file.set_up, variables=variables)
+
+
+def _user_code(home: str, user_file: UserFile | None, fingerprint: Fingerprint) -> UserCode:
+    live_modules = fingerprint.live_modules - {"__main__"}
+    # Their packages are sent too, for an import by computed name.
+    packages = Imports(home)
+    for name in live_modules:
+        packages.add(name)
+    # A live module's objects are sent, so its top level need not run again unless something imports it.
+    hollow = {name: replace(source, text="") for name, source in packages.user_sources.items() if name in live_modules}
+    file = user_file.path if user_file else getattr(sys.modules.get(home), "__file__", None)
+    strings = fingerprint.strings | fingerprint.imports.strings
+    return UserCode(
+        sources=packages.user_sources | hollow | fingerprint.imports.user_sources,
+        live_modules=frozenset(live_modules),
+        folder=str(Path(file).absolute().parent) if file else None,
+        import_path=[str(Path(entry).absolute()) for entry in sys.path if not is_installed_file(entry, "")],
+        named_paths=sorted(text for text in strings if len(text) < _LONGEST_PATH and ("." in text or "/" in text)),
     )
 
 
 class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO, fingerprint: Fingerprint) -> None:
+        super().__init__(file)
+        self._fingerprint = fingerprint
+
     def reducer_override(self, obj: Any) -> Any:
-        # cloudpickle drops a function's file name, which the user's traceback needs.
-        return (marshal.loads, (marshal.dumps(obj),)) if isinstance(obj, CodeType) else super().reducer_override(obj)
+        if isinstance(obj, CodeType):  # cloudpickle drops the file's name, which the user's traceback needs.
+            return marshal.loads, (marshal.dumps(obj),)
+        if isinstance(obj, CachedFunction) and not self._fingerprint.is_sent_by_name(obj):
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
+        return super().reducer_override(obj)
+
+
+def _cached(function: Callable[..., Any], parameters: Mapping[str, Any]) -> Callable[..., Any]:
+    return lru_cache(**parameters)(function)
 
 
 @contextmanager
-def _by_value(home: str) -> Iterator[None]:
-    """Send the live objects that were digested, not a name for workers to import."""
-    register = home in sys.modules and home not in cloudpickle.list_registry_pickle_by_value()
-    if register:
-        cloudpickle.register_pickle_by_value(sys.modules[home])
-    try:
+def _by_value(modules: Iterable[str]) -> Iterator[None]:
+    """Send the live objects that were digested, not names for workers to import."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as stack:
+        for name in modules:
+            if name in sys.modules and name not in registered:
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+                stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
         yield
-    finally:
-        if register:
-            cloudpickle.unregister_pickle_by_value(sys.modules[home])
-
-
-class _SourceFinder(importlib.abc.MetaPathFinder):
-    def __init__(self, sources: Mapping[str, ModuleSource]) -> None:
-        self._sources = sources
-        # With their parents, which may be folders without an __init__.py.
-        self.names = {name.rsplit(".", up)[0] for name in sources for up in range(name.count(".") + 1)}
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name in self._sources:
-            source = self._sources[name]
-            folders: list[str] | None = [] if source.is_package else None
-            return importlib.util.spec_from_file_location(
-                name, source.path, loader=_SourceLoader(name, source), submodule_search_locations=folders
-            )
-        return ModuleSpec(name, None, is_package=True) if name in self.names else None
-
-
-class _SourceLoader(SourceFileLoader):
-    """Runs the packed text. Data files beside the module are still found where they exist."""
-
-    def __init__(self, name: str, source: ModuleSource) -> None:
-        super().__init__(name, source.path)
-        self._text = source.text
-
-    def get_source(self, fullname: str) -> str:
-        return self._text
-
-    def get_code(self, fullname: str) -> CodeType:
-        return compile(self._text, self.path, "exec", dont_inherit=True)

@@ -142,8 +142,9 @@ def _grid_points(
     if size > MAX_COMBINATIONS:
         raise UsageError(f"The grid of '{shown_name}' has {size} combinations; the limit is {MAX_COMBINATIONS}.")
     for values in product(*axes.values()):
-        resolved = resolve_settings(method, given | dict(zip(axes, values, strict=True)))
+        stated = given | dict(zip(axes, values, strict=True))
+        resolved = resolve_settings(method, stated)
         is_program = isinstance(method.function, Program)
-        packed = pack_program(method, resolved, locate) if is_program else pack(method, resolved)
+        packed = pack_program(method, resolved, locate) if is_program else pack(method, resolved, stated)
         point = ";".join(f"{name}={packed.settings[name]}".removesuffix(".0") for name in sorted(axes))
         yield f"{shown_name}({point})" if point else shown_name, packed
