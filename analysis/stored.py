@@ -61,6 +61,7 @@ class StoredSweep:
                 "reason": result.reason,
                 "traceback": result.traceback,
                 **result.usage,
+                **result.messages,
             }
             for result in self._results
         )

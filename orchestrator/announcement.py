@@ -33,6 +33,12 @@ def announce(plan: Plan, tasks: list[Task], console: Console) -> None:
         program = plan.configuration.methods[name].program
         if program and program.declared.environment and not is_built(program.declared.environment):
             console.print(f"{name} first installs an environment of its own, once on each node. That can take minutes.")
+    for name in sorted(plan.on_gpus & {task.run.method for task in tasks if task.stage == "embed"}):
+        if plan.grid.n_stored(name, on_gpu=False) > plan.grid.n_stored(name, on_gpu=True):
+            console.print(f"{name} starts again on GPUs. To keep its runs from CPUs, set its gpu_share to 0.")
+    if unchecked := plan.grid.unchecked:
+        names = ", ".join(unchecked[:_NAMES_SHOWN])
+        console.print(f"Stored runs are kept, though this machine cannot check what they read: {names}", style="yellow")
     if plan.previous and (dropped := set(map(str, plan.previous.runs)) - set(map(str, manifest.runs))):
         console.print(f"{len(dropped)} runs of the last grid are not in this one. Name them again to get them back.")
 

@@ -26,7 +26,7 @@ from . import process_settings
 from .fingerprint import CachedFunction, Fingerprint
 from .importer import assign, importing_from
 from .imports import Imports, ModuleSource, string_constants
-from .libraries import is_installed_file, versions_of
+from .libraries import is_installed_file
 from .module_changes import changed_attributes
 from .user_file import SetUp, UserFile, current_user_file
 
@@ -80,8 +80,9 @@ class PackedMethod:
         return self.obsm is not None or self.input == "all_counts"
 
     @property
-    def library_versions(self) -> dict[str, str]:
-        return versions_of(self.libraries)
+    def too_few_batches(self) -> str:
+        """The reason for a skip, where it `needs_batches`."""
+        return f"{self.name} needs two batches"
 
     @contextmanager
     def unpacked(self) -> Iterator[Callable[[Data, int], Any]]:

@@ -5,7 +5,7 @@ import importlib.util
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -65,7 +65,8 @@ def distributions() -> Mapping[str, list[str]]:
     return importlib.metadata.packages_distributions()
 
 
-def versions_of(modules: Iterable[str]) -> dict[str, str]:
+@cache
+def versions_of(modules: frozenset[str]) -> dict[str, str]:
     """By the name of each distribution that provides one of the modules."""
     names = {name for module in modules for name in distributions().get(top_level(module), [])}
     return {name: importlib.metadata.version(name) for name in sorted(names)}

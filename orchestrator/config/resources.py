@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class ResourceSettings(BaseModel):
-    """What is left at None is estimated. None of these changes a result, so none enters a key."""
+    """What is left at None is estimated. No amount enters a key; only whether a GPU is used does."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

@@ -4,6 +4,8 @@ import os
 import platform
 import time
 from collections import deque
+from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -21,8 +23,7 @@ class InProcessExecutor(Executor):
         self._node = platform.node()
 
     def cluster(self) -> Cluster:
-        # It shares out no GPU. A method is free to use one.
-        size = NodeSize(os.cpu_count() or 1, psutil.virtual_memory().total // 2**30, gpus=0)
+        size = NodeSize(os.cpu_count() or 1, psutil.virtual_memory().total // 2**30, gpus=int(_has_gpu()))
         return Cluster({self._node: size}, self._node)
 
     def submit(self, job: Job) -> None:
@@ -39,3 +40,13 @@ class InProcessExecutor(Executor):
     def cancel(self, job: Job) -> None:
         if job in self._queue:
             self._queue.remove(job)
+
+
+@cache
+def _has_gpu() -> bool:
+    # torch takes seconds to import, so it is asked only where NVIDIA's, AMD's or WSL's device is there.
+    if not any(Path("/dev", name).exists() for name in ("nvidiactl", "kfd", "dxg")):
+        return False
+    import torch
+
+    return torch.cuda.is_available()

@@ -56,8 +56,6 @@ class Job:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """Handles of what earlier jobs kept. The function gets the objects themselves."""
     on_driver_node: bool = False
-    uses_own_cuda: bool = False
-    """Whether the GPU is used by a process that the job starts, and not by the worker."""
 
 
 class Started(NamedTuple):
@@ -103,6 +101,8 @@ class Executor(ABC):
 
     starts_new_processes = True
     """Where it cannot, another attempt would fail as the first did."""
+    embed_grace_seconds: float = 0
+    """How much longer than its time limit an embed job gets, where the worker keeps that limit itself."""
 
     @abstractmethod
     def cluster(self) -> Cluster: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from scsweep.errors import DatasetError
-from scsweep.methods.shipping.bundle import PackedMethod
-from scsweep.tasks.embed.external.job import Allowance, embed_by_program
-from scsweep.tasks.embed.stage import embed
+from scsweep.methods.shipping.libraries import versions_of
+from scsweep.tasks.embed.external.job import ProgramRun, embed_by_program, program_reads
 from scsweep.tasks.pipeline import Needs, PreparedDataset, prepare_dataset
 from scsweep.tasks.score.declaration import Suite
 from scsweep.tasks.score.inputs import NO_COUNTS, Columns, ScoreInput
@@ -20,8 +20,9 @@ from scsweep.tasks.score.stage import score
 from scsweep.tasks.store.manifest import DatasetRecord
 from scsweep.util.hashing import file_stamp
 
+from .function_runs import EmbedArguments, run_in_this_process, run_isolated
 from .interface import JobResult, Outcome, WorkerContext
-from .measurement import measured
+from .measurement import measured, with_output, with_provenance
 
 MATRICES = "matrices"
 
@@ -57,27 +58,31 @@ def _prepare_planned_file(arguments: PrepareArguments) -> PreparedDataset:
     return prepared
 
 
-@dataclass(frozen=True)
-class EmbedArguments:
-    key: str
-    method: PackedMethod
-    seed: int
-    batches: np.ndarray | None
-    allowance: Allowance
-
-
 def embed_job(context: WorkerContext, arguments: EmbedArguments, inputs: Mapping[str, Any]) -> JobResult:
-    given = (inputs[MATRICES], arguments.batches, arguments.method, arguments.seed)
-    if arguments.method.program is None:
-        return JobResult({arguments.key: measured(context, embed, *given, arguments.allowance.threads)})
-    outcome = measured(context, embed_by_program, *given, arguments.allowance)
-    if outcome.value is not None:
-        embedded, facts = outcome.value
-        info = outcome.info | facts
-        info["seconds"] -= info["setup_seconds"]
-        info["peak_memory_mb"] += info.pop("program_memory_mb")
-        outcome = Outcome(info, embedded)
-    return JobResult({arguments.key: outcome})
+    embed = _embed_by_function if arguments.method.program is None else _embed_by_program
+    return JobResult({arguments.key: embed(context, arguments, inputs[MATRICES])})
+
+
+def _embed_by_function(context: WorkerContext, arguments: EmbedArguments, prepared: Any) -> Outcome:
+    run = run_in_this_process if context.interactive else run_isolated
+    outcome = with_provenance(context, partial(run, arguments, prepared))
+    outcome.info["libraries"] = outcome.info["libraries"] | versions_of(arguments.method.libraries)
+    return outcome
+
+
+def _embed_by_program(context: WorkerContext, arguments: EmbedArguments, prepared: Any) -> Outcome:
+    method = arguments.method
+    outcome = measured(context, embed_by_program, prepared, arguments.batches, method, arguments.seed, arguments.allowance)
+    info = outcome.info
+    if not outcome.failure:
+        info["reads"] = program_reads(method.program)
+    if outcome.value is None:
+        return outcome
+    run: ProgramRun = outcome.value
+    info.update(libraries=run.libraries, device=run.device, setup_seconds=run.setup_seconds)
+    info["seconds"] -= run.setup_seconds
+    info["peak_memory_mb"] += run.ending.peak_memory_mb
+    return with_output(Outcome(info, run.embedded), run.ending.output)
 
 
 @dataclass(frozen=True)

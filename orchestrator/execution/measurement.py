@@ -10,16 +10,20 @@ import traceback
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import psutil
 
 from scsweep.errors import DatasetError, EmbeddingError, NotApplicable, ProgramError
+from scsweep.tasks.embed.isolation.output import KEPT_BYTES, shortened
 
 from .interface import Cause, Failure, Outcome, WorkerContext
 from .provenance import code_digest, provenance
 
-_KEPT_OUTPUT = 4000
+# A finished run's output is repeated in each of its score shards, so less is kept than in a traceback.
+_STORED_OUTPUT_BYTES = 8000
 _SAMPLE_SECONDS = 0.05
 _GPU_EXHAUSTED = re.compile(r"(CUDA|HIP)( error:)? out of memory|CU\w+_ALLOC_FAILED|RESOURCE_EXHAUSTED: Out of memory")
 _HOST_EXHAUSTED = re.compile(r"can't allocate memory|std::bad_alloc|cannot allocate vector|(?<!OutOf)MemoryError\b")
@@ -27,36 +31,66 @@ _OTHER_CODE = "This worker's scsweep differs from the driver's. Install the same
 
 
 def measured(context: WorkerContext, function: Callable[..., Any], *args: Any) -> Outcome:
-    info: dict[str, Any] = {"started": time.time(), **provenance()}
-    if context.driver_code != code_digest():
-        return Outcome(info, failure=Failure("error", _OTHER_CODE, unmeasured=True))
-    output = io.StringIO()
-    start = time.perf_counter()
-    try:
+    """Call a stage in this process, and keep what it prints if it fails."""
+
+    def call() -> Outcome:
+        output = io.StringIO()
         with ExitStack() as stack:
-            stack.enter_context(_peak_memory(info))
             if not context.interactive:
                 stack.enter_context(redirect_stdout(output))
                 stack.enter_context(redirect_stderr(output))
-            return Outcome(info, function(*args))
+            with peak_memory() as memory:
+                outcome = attempted(partial(function, *args), interactive=context.interactive)
+        outcome.info.update(memory)
+        return with_output(outcome, output.getvalue()[-KEPT_BYTES:]) if outcome.failure else outcome
+
+    return with_provenance(context, call)
+
+
+def with_provenance(context: WorkerContext, call: Callable[[], Outcome]) -> Outcome:
+    """`call` is made only if this worker has the driver's code."""
+    info: dict[str, Any] = {"started": time.time(), **provenance()}
+    if context.driver_code != code_digest():
+        return Outcome(info, failure=Failure("error", _OTHER_CODE, unmeasured=True))
+    outcome = call()
+    return replace(outcome, info=info | outcome.info)
+
+
+def attempted(function: Callable[[], Any], *, interactive: bool) -> Outcome:
+    """Its value, skip or failure, with the time that it took and the GPU that it used."""
+    info: dict[str, Any] = {}
+    start = time.perf_counter()
+    try:
+        return Outcome(info, function())
     except NotApplicable as reason:
         return Outcome(info, skipped=str(reason) or "the method does not apply")
-    except (Exception, SystemExit) as error:
-        if context.interactive and isinstance(error, BdbQuit):
+    except BaseException as error:
+        if interactive and isinstance(error, BdbQuit):
             raise KeyboardInterrupt from None  # Quitting the debugger stops the sweep, as Ctrl-C does.
-        return Outcome(info, failure=_failure(error, output.getvalue()))
+        if interactive and not isinstance(error, Exception | SystemExit):
+            raise
+        return Outcome(info, failure=_failure(error))
     finally:
         info["seconds"] = time.perf_counter() - start
         _note_gpu_use(info)
 
 
-def _failure(error: BaseException, output: str) -> Failure:
+def with_output(outcome: Outcome, output: str) -> Outcome:
+    if not output:
+        return outcome
+    outcome.info["output"] = shortened(output, _STORED_OUTPUT_BYTES)
+    if failure := outcome.failure:
+        return replace(outcome, failure=failure._replace(traceback=f"{failure.traceback}\nOutput:\n{output}".lstrip()))
+    return outcome
+
+
+def _failure(error: BaseException) -> Failure:
     if isinstance(error, DatasetError | EmbeddingError):
         return Failure("error", str(error))
     if isinstance(error, ProgramError):
         return Failure(cause_of(error), str(error), f"Log:\n{error.log}" if error.log else "", error.unmeasured)
-    printed = f"\nOutput:\n{output[-_KEPT_OUTPUT:]}" if output else ""
-    return Failure(cause_of(error), f"{type(error).__name__}: {error}", traceback.format_exc() + printed)
+    reason = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return Failure(cause_of(error), reason, traceback.format_exc())
 
 
 def cause_of(error: BaseException) -> Cause:
@@ -100,8 +134,9 @@ def _note_gpu_use(info: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _peak_memory(info: dict[str, Any]) -> Iterator[None]:
+def peak_memory() -> Iterator[dict[str, float]]:
     """Sampled, because the kernel's own peak covers the whole life of a warm worker."""
+    info: dict[str, float] = {}
     process = psutil.Process()
     stop = threading.Event()
 
@@ -115,7 +150,7 @@ def _peak_memory(info: dict[str, Any]) -> Iterator[None]:
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
-        yield
+        yield info
     finally:
         stop.set()
         watcher.join()

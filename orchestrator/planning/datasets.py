@@ -57,4 +57,6 @@ def _records(
         record.sha256 = files.sha256(record.path)
         record.prepare_key = keys.prepare_key(record)
         record.cells_key = keys.cells_key(record)
+        # Its cells are read now, so that a fault in them is not shared with other rows of the same file.
+        record.n_batches = files.n_batches(record)
         yield part, record

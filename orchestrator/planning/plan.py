@@ -2,7 +2,6 @@
 
 import uuid
 from dataclasses import dataclass
-from itertools import product
 
 from rich.console import Console
 
@@ -12,12 +11,13 @@ from scsweep.methods.shipping.bundle import PackedMethod
 from scsweep.orchestrator.config.resolve import Configuration, configure
 from scsweep.orchestrator.config.sweep_file import Sweep
 from scsweep.orchestrator.downloads import load_showing_progress
-from scsweep.tasks.store import keys
-from scsweep.tasks.store.manifest import MANIFEST, DatasetRecord, Manifest, MethodRecord, Run
+from scsweep.tasks.store.manifest import MANIFEST, DatasetRecord, Manifest, MethodRecord
 from scsweep.tasks.store.shards import Store
 
 from .datasets import dataset_records
+from .embed_keys import EmbedKeys
 from .file_index import FileIndex
+from .runs import Grid
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,20 @@ class Plan:
     files: FileIndex
     previous: Manifest | None
     """What the folder held before."""
+    grid: Grid
+    on_gpus: frozenset[str]
+    """The methods that use GPUs. Until the cluster is known, it follows what is stored."""
+    in_process: bool
+
+    def is_isolated(self, method: str) -> bool:
+        """False where the method runs in a process in which a user's function also does."""
+        methods = self.configuration.methods
+        if not self.in_process or methods[method].program:
+            return True
+        return not any(other.user_code for other in methods.values())
 
 
-def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool) -> Plan:
+def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool, in_process: bool) -> Plan:
     configuration = configure(sweep)
     suites = list(configuration.suites.values())
     previous = Manifest.load(store) if store.has(MANIFEST) else None
@@ -38,6 +49,8 @@ def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool) -> P
     files = FileIndex(store, (str(item.dataset.path) for item in loaded if not item.problem))
     datasets = dataset_records(loaded, files, configuration.recipe, suites)
     _check_obsm_names(datasets, configuration)
+    grid = Grid(datasets, configuration, EmbedKeys(store, in_process=in_process))
+    on_gpus = grid.best_stored_on_gpus()
     manifest = Manifest(
         sweep_id=previous.sweep_id if previous else uuid.uuid4().hex,
         launch_id=uuid.uuid4().hex[:12],
@@ -49,9 +62,9 @@ def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool) -> P
         group_studies=configuration.preset is None,
         **Manifest.describe_suites(suites),
         scoring=configuration.scoring.model_dump(),
-        runs=_runs(datasets, configuration),
+        runs=grid.runs(on_gpus),
     )
-    return Plan(store, manifest, configuration, files, previous)
+    return Plan(store, manifest, configuration, files, previous, grid, on_gpus, in_process)
 
 
 def _check_obsm_names(datasets: dict[str, DatasetRecord], configuration: Configuration) -> None:
@@ -72,31 +85,3 @@ def _method_record(method: PackedMethod) -> MethodRecord:
         **method.about,
         sees_held_out=method.sees_held_out,
     )
-
-
-def _runs(datasets: dict[str, DatasetRecord], configuration: Configuration) -> list[Run]:
-    suites = configuration.suites
-    identities = {name: keys.suite_identity(suite, configuration.scoring) for name, suite in suites.items()}
-    runs = []
-    for dataset_name, method_name, seed in product(datasets, configuration.methods, configuration.seeds):
-        dataset = datasets[dataset_name]
-        method = configuration.methods[method_name]
-        run = Run(dataset=dataset_name, method=method_name, seed=seed)
-        run.skipped = _why_skipped(dataset, method, configuration.only_on[method_name])
-        if not run.skipped and not dataset.problem:
-            run.embed_key = keys.embed_key(dataset, method, seed)
-            run.score_keys = {
-                name: keys.score_key(dataset, run.embed_key, suite, identities[name]) for name, suite in suites.items()
-            }
-        runs.append(run)
-    return runs
-
-
-def _why_skipped(dataset: DatasetRecord, method: PackedMethod, only_on: str | None) -> str | None:
-    if dataset.modality and dataset.modality not in method.modalities:
-        return f"{method.name} does not apply to {dataset.modality.upper()} data"
-    if dataset.modality and only_on not in (None, dataset.modality):
-        return f"the preset does not run {method.name} on {dataset.modality.upper()} data"
-    if not dataset.problem and method.obsm is not None and method.obsm not in dataset.obsm:
-        return f"the file has no obsm['{method.obsm}']"
-    return None

@@ -39,7 +39,7 @@ def stated_resources(plan: Plan, task: Task) -> ResourceSettings:
 
 
 def first_request(plan: Plan, task: Task) -> Request:
-    """What was stated, and an estimate for the rest. It does not depend on the cluster."""
+    """What was stated, and an estimate for the rest."""
     dataset = plan.manifest.datasets[task.run.dataset]
     method = plan.configuration.methods[task.run.method]
     is_embed = task.stage == "embed"
@@ -48,10 +48,11 @@ def first_request(plan: Plan, task: Task) -> Request:
         cpus=1,
         # In coarse steps, since Ray reuses a worker soonest for an equal request.
         memory_gb=math.ceil(2 * memory_gb) / 2,
-        gpu_share=_gpu_share(memory_gb) if is_embed and method.gpu else 0,
+        gpu_share=_gpu_share(memory_gb) if method.gpu else 0,
         time_limit=_SECONDS_PER_100K_CELLS * max(1, math.ceil(dataset.n_cells / 1e5)),
     )
-    return estimate._replace(**stated_resources(plan, task).model_dump(exclude_none=True))
+    request = estimate._replace(**stated_resources(plan, task).model_dump(exclude_none=True))
+    return request if is_embed and task.run.method in plan.on_gpus else request._replace(gpu_share=0)
 
 
 def _peak_bytes(dataset: DatasetRecord, work: str) -> float:

@@ -56,6 +56,8 @@ class _Submitted:
 
 
 class RayExecutor(Executor):
+    embed_grace_seconds = 600  # To import libraries, and to copy the data and the embedding.
+
     def __init__(self, environment: dict[str, str], nodes: Nodes) -> None:
         self._environment = environment
         self._nodes = nodes
@@ -82,8 +84,7 @@ class RayExecutor(Executor):
         actor = None
         if request.gpu_share:
             actor = self._pool.take(request)
-            memory_fraction = None if job.uses_own_cuda else request.usable_gpu_share
-            stream = actor.handle.run.remote(memory_fraction, call, *job.inputs.values())
+            stream = actor.handle.run.remote(call, *job.inputs.values())
         else:
             configure = self._cpu_task if request.fresh else self._cached_cpu_task
             stream = configure(request, on_driver_node=job.on_driver_node).remote(call, *job.inputs.values())
@@ -154,7 +155,7 @@ class RayExecutor(Executor):
 
     def _close(self, stream: Any, *, succeeded: bool) -> None:
         if actor := self._by_stream.pop(stream).actor:
-            self._pool.give_back(actor, reusable=succeeded)  # A CUDA error can spoil the process.
+            self._pool.give_back(actor, reusable=succeeded)
 
     def _explain(self, error: Exception, node: str | None) -> Failure:
         inner = error.cause if isinstance(error, exceptions.RayTaskError) else error

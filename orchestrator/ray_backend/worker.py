@@ -31,18 +31,11 @@ def run_on_cpus(call: Call, *inputs: Any) -> Iterator[Any]:
 
 
 class GpuWorker:
-    """An actor, since a process that has started CUDA keeps its card for life."""
+    """An actor, so that it keeps its card and its warm imports. Only the process of each run starts CUDA."""
 
-    def run(self, memory_fraction: float | None, call: Call, *inputs: Any) -> Iterator[Any]:
-        """`memory_fraction` is None where this process must not start CUDA."""
+    def run(self, call: Call, *inputs: Any) -> Iterator[Any]:
         yield _whereabouts()
-        from torch import cuda
-
-        if memory_fraction is not None and cuda.is_available():
-            cuda.set_per_process_memory_fraction(memory_fraction)
         yield from _results(call, inputs)
-        if cuda.is_initialized():
-            cuda.empty_cache()
 
 
 def _whereabouts() -> dict[str, Any]:
@@ -51,6 +44,9 @@ def _whereabouts() -> dict[str, Any]:
 
 def _results(call: Call, inputs: tuple[Any, ...]) -> Iterator[Any]:
     """Each kept object as an item of its own, which the driver never fetches, and then the report."""
+    granted = ray.get_runtime_context().get_assigned_resources()
+    os.environ["SCSWEEP_MEMORY_GB"] = f"{granted.get('memory', 0) / 2**30:g}"
+    os.environ["SCSWEEP_GPU_SHARE"] = f"{granted.get('GPU', 0):g}"
     result = call.function(call.context, call.arguments, dict(zip(call.input_names, inputs, strict=True)))
     for kept in result.kept.values():  # noqa: UP028  (Ray calls `send`, which only a generator has.)
         yield kept

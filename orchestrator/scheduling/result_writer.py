@@ -12,7 +12,7 @@ from scsweep.orchestrator.planning.plan import Plan
 from scsweep.tasks.embed.stage import Embedded
 from scsweep.tasks.score.stage import Scores
 from scsweep.tasks.store.shards import Shard, embedding_table
-from scsweep.tasks.store.status import record_failure
+from scsweep.tasks.store.status import record_failure, record_reads
 
 from .attempt import Attempt
 
@@ -61,6 +61,9 @@ class ResultWriter:
             "stage": stage,
             "attempt": attempt.number,
         }
+        if stage == "embed" and not outcome.failure:
+            info["isolated"] = self._plan.is_isolated(attempt.task.run.method)
+            record_reads(self._store, key, info.pop("reads", None), isolated=info["isolated"])
         if failure := outcome.failure:
             info |= {"cause": failure.cause, "unmeasured": failure.unmeasured}
             launch_id = self._plan.manifest.launch_id

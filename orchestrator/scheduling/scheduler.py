@@ -103,9 +103,6 @@ class Scheduler:
         # Embeddings wait in the driver's memory until they are scored, so training must not run far ahead.
         while queue and len(self._running) < max_running and len(self._cpu_queues["score"]) <= 4 * self._window:
             request = self._sizing.fitted(queue.peek())
-            if not request.gpu_share:  # No GPU came in time.
-                self._queue(queue.pop())
-                continue
             is_refused = self._sizing.refusal(queue.peek().task, request) is not None
             if not is_refused and not self._executor.reserve_gpu_worker(request, int(min(len(queue), max_running))):
                 return
@@ -117,11 +114,7 @@ class Scheduler:
         max_running = self._max_running or self._window + self._n_on_gpus
         while len(self._running) < max_running and (queue := self._next_cpu_queue()):
             attempt = queue.pop()
-            request = self._sizing.fitted(attempt)
-            if request.gpu_share:  # A GPU has come since it was queued.
-                self._gpu_queue.push(attempt)
-            else:
-                self._start(attempt, request)
+            self._start(attempt, self._sizing.fitted(attempt))
 
     def _next_cpu_queue(self) -> AttemptQueue | None:
         """Finish runs first, and open another dataset only when CPUs or GPUs would have nothing to do."""
@@ -184,9 +177,10 @@ class Scheduler:
             refusal = self._sizing.refusal(task, attempt.request)
             return Failure("error", refusal, unmeasured=True) if refusal else None
         limit = attempt.request.time_limit
-        is_program = task.stage == "embed" and self._plan.configuration.methods[task.run.method].program is not None
-        # A program's worker keeps its time limit itself, so as to save its log and not to count its installation.
-        grace = _PROGRAM_SETUP_SECONDS if is_program else 0
+        # A worker keeps a method's time limit itself, so as to save its output and not to count its installation.
+        grace = self._executor.embed_grace_seconds if task.stage == "embed" else 0
+        if task.stage == "embed" and self._plan.configuration.methods[task.run.method].program is not None:
+            grace += _PROGRAM_SETUP_SECONDS
         if self._executor.now() - attempt.began <= limit + grace:
             return None
         advice = f"For longer: --set {task.settings_name}.time_limit=SECONDS"

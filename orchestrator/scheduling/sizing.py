@@ -22,14 +22,17 @@ class Sizing:
         request = attempt.request
         if attempt.number == 1:
             request = self._learned.apply(task.settings_name, self._plan.manifest.datasets[task.run.dataset], request)
-        if not self._capacity.has_gpu_for(request):
-            request = request._replace(gpu_share=0)
         # An estimate is cut down to the largest node. Memory that the user stated is never cut.
         most_gb = max(self._largest_gb(task, request), stated_resources(self._plan, task).memory_gb or 0)
         return request._replace(memory_gb=min(request.memory_gb, most_gb))
 
     def refusal(self, task: Task, request: Request) -> str | None:
         """Why no node will run it, if so."""
+        if request.gpu_share and not self._capacity.has_gpu_for(request):
+            return (
+                f"{task.run.method} was begun on GPUs, and there is none now. CPUs would draw other random numbers. "
+                f"Resume with a GPU, or compute all its runs on CPUs: --set {task.settings_name}.gpu_share=0"
+            )
         if task.stage != "prepare":
             return self._capacity.refusal(request)
         offered_gb = self._capacity.driver_node.memory_gb

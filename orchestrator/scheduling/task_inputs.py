@@ -79,7 +79,7 @@ class TaskInputs:
         batches = codes_of(self._columns(dataset.cells_key), BATCH)
         arguments = jobs.EmbedArguments(run.embed_key, method, run.seed, batches, allowance)
         inputs = {jobs.MATRICES: self._prepared[dataset.prepare_key][jobs.MATRICES]}
-        return Job(jobs.embed_job, arguments, request, inputs, uses_own_cuda=method.program is not None)
+        return Job(jobs.embed_job, arguments, request, inputs)
 
     def _score_job(self, attempt: Attempt) -> Job:
         run = attempt.task.run

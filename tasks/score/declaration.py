@@ -62,6 +62,8 @@ class Suite:
     stores_cells: bool = False
     """Whether it stores clusters or maps, with a row for each scored cell."""
     by_default: bool = False
+    libraries: tuple[str, ...] = ()
+    """The distributions that it computes with, besides those that prepare the data. Their versions enter its key."""
     brings: tuple[str, ...] = ()
     """The suites that run whenever this one is named."""
 

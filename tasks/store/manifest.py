@@ -41,6 +41,8 @@ class DatasetRecord(BaseModel):
     n_features: int = 0
     n_entries: int = 0
     """Sizes in the file, before any filter. The entries of a dense matrix are estimated."""
+    n_batches: int = 0
+    """Before any filter. The cells without a batch count as one more."""
     recipe: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     prepare_key: str = ""

@@ -13,7 +13,7 @@ from scsweep.util.hashing import sha256
 from .files import Files
 
 FORMAT_VERSION = 1
-Kind = Literal["cells", "embeddings", "maps", "scores", "skips", "failures"]
+Kind = Literal["cells", "embeddings", "maps", "scores", "skips", "failures", "reads"]
 
 _MARK = b"scsweep-sha256:"
 # The checksum covers the whole file as it is with this in the checksum's place.

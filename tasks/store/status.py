@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from scsweep.tasks.embed.reads.record import Reads
+
 from .manifest import Manifest, Run
 from .shards import Store, shard_name
 
@@ -28,15 +30,27 @@ class RunResult:
 
     @property
     def usage(self) -> dict[str, float | None]:
-        """Time and memory, and the notes of the method and of each suite."""
+        """Time and memory, and the numeric notes of the method and of each suite."""
         usage: dict[str, float | None] = {}
         for stage, info in self.stages.items():
             prefix = "note" if stage == "embed" else stage
-            usage |= {f"{prefix}.{name}": value for name, value in info.get("notes", {}).items()}
+            notes = info.get("notes", {})
+            usage |= {f"{prefix}.{name}": value for name, value in notes.items() if isinstance(value, int | float)}
         usage["embed_seconds"] = self.stages.get("embed", {}).get("seconds")
         usage["score_seconds"] = sum(self.stages[suite]["seconds"] for suite in self.scores) or None
         usage["peak_memory_mb"] = max((stage["peak_memory_mb"] for stage in self.stages.values()), default=None)
         return usage
+
+    @property
+    def messages(self) -> dict[str, Any]:
+        """What the method printed and warned of, and its notes that are not numbers. They may quote the data."""
+        info = self.stages.get("embed") or (self.failure if self.failure.get("stage") == "embed" else {})
+        notes = info.get("notes", {})
+        return {
+            **{f"note.{name}": value for name, value in notes.items() if not isinstance(value, int | float)},
+            "warnings": "\n".join(info.get("warnings", [])) or None,
+            "output": info.get("output"),
+        }
 
 
 def read_run(store: Store, manifest: Manifest, run: Run) -> RunResult:
@@ -72,6 +86,14 @@ def record_failure(
     """Keep one failed attempt at the task `key`. Without `final`, another attempt follows."""
     table = pa.table({"reason": [reason], "traceback": [traceback]})
     store.write("failures", f"{key}-{launch_id}-{'final' if final else info['attempt']}", table, info)
+
+
+def record_reads(store: Store, key: str, reads: Reads | None, *, isolated: bool) -> None:
+    """Call it before storing the result of the run `key`. A built-in method has no `reads`."""
+    if reads is None and isolated:
+        return
+    record = (reads or Reads()).with_this_environment()
+    store.write("reads", key, pa.table({}), record.model_dump() | {"isolated": isolated})
 
 
 class FailedAttempts:

@@ -12,10 +12,12 @@ from filelock import FileLock
 
 from scsweep.errors import ProgramError
 from scsweep.methods.program import Environment
+from scsweep.tasks.embed.isolation.client import ForkServer
+from scsweep.util.atomic import replacing
 from scsweep.util.cache import cache_folder
 from scsweep.util.hashing import digest
 
-from .process import run_logged
+from .process import run_command
 
 BUILD_SECONDS = 3600
 NO_CONDA = "conda-forge packages need micromamba, mamba or conda on the PATH: see https://mamba.readthedocs.io."
@@ -23,7 +25,7 @@ NO_CONDA = "conda-forge packages need micromamba, mamba or conda on the PATH: se
 _LEAKS = (
     *("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX", "PIP_USER"),
     *("R_HOME", "R_LIBS", "R_LIBS_SITE"),
-    "PYTHONDONTWRITEBYTECODE",  # And this would compile them again for every grid cell.
+    "PYTHONDONTWRITEBYTECODE",  # And this would compile them again for every run.
 )
 _SEALED = {"PYTHONNOUSERSITE": "1", **dict.fromkeys(("R_LIBS_USER", "R_PROFILE_USER", "R_ENVIRON_USER"), os.devnull)}
 
@@ -47,6 +49,10 @@ def is_built(environment: Environment) -> bool:
     return (prefix / "versions.json").exists() and (bool(environment.conda) or (prefix / "bin/python").exists())
 
 
+def has_tool(environment: Environment, name: str) -> bool:
+    return bool(environment) and (_prefix(environment) / "bin" / name).exists()
+
+
 def variables_in(environment: Environment) -> dict[str, str]:
     variables = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
     if not environment:
@@ -56,58 +62,60 @@ def variables_in(environment: Environment) -> dict[str, str]:
 
 
 def build(environment: Environment, launch_id: str) -> dict[str, str]:
-    """Gives the versions of all that it holds. A failed build is not tried again in the same run."""
+    """Gives the versions of all that it holds. A failed build is not tried again in the same launch."""
     prefix = _prefix(environment)
-    versions, log, failure = prefix / "versions.json", prefix.with_suffix(".log"), prefix.with_suffix(".failed")
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(prefix.with_suffix(".lock")):
         if not is_built(environment):
-            if failure.exists() and (failed := json.loads(failure.read_text()))["run"] == launch_id:
-                raise ProgramError(failed["reason"], failed["log"])
-            shutil.rmtree(prefix, ignore_errors=True)
-            log.write_text("")
-            try:
-                for step in _steps(environment, prefix):
-                    run_logged(step, prefix.parent, variables_in(environment), log, BUILD_SECONDS)
-            except ProgramError as error:
-                shutil.rmtree(prefix, ignore_errors=True)
-                reason = f"Its environment failed to build: {error}"
-                failure.write_text(json.dumps({"run": launch_id, "reason": reason, "log": error.log}))
-                raise ProgramError(reason, error.log) from None
-            unfinished = versions.with_suffix(".partial")
-            unfinished.write_text(json.dumps(_versions(prefix)))
-            unfinished.replace(versions)
-        return json.loads(versions.read_text())
+            _build_once(environment, prefix, launch_id)
+        return json.loads((prefix / "versions.json").read_text())
 
 
-def _steps(environment: Environment, prefix: Path) -> list[list[str]]:
-    create = [sys.executable, "-m", "venv", str(prefix)]
-    if environment.conda:
-        if (tool := conda_tool()) is None:
-            raise ProgramError(NO_CONDA)
-        packages = [*environment.conda, *["pip"] * bool(environment.pip or environment.pip_no_deps)]
-        create = [
-            tool,
-            "create",
-            "--yes",
-            "--prefix",
-            str(prefix),
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            *packages,
-        ]
+def _build_once(environment: Environment, prefix: Path, launch_id: str) -> None:
+    failure_file = prefix.with_suffix(".failed")
+    if failure_file.exists():
+        failure = json.loads(failure_file.read_text())
+        if failure["run"] == launch_id:
+            raise ProgramError(failure["reason"], failure["log"])
+    shutil.rmtree(prefix, ignore_errors=True)
+    try:
+        with ForkServer() as server:
+            for command in _commands(environment, prefix):
+                run_command(server, command, prefix.parent, variables_in(environment), BUILD_SECONDS)
+    except ProgramError as error:
+        shutil.rmtree(prefix, ignore_errors=True)
+        reason = f"Its environment failed to build: {error}"
+        failure_file.write_text(json.dumps({"run": launch_id, "reason": reason, "log": error.log}))
+        raise ProgramError(reason, error.log) from None
+    with replacing(prefix / "versions.json") as partial:
+        partial.write_text(json.dumps(_versions(prefix)))
+
+
+def _commands(environment: Environment, prefix: Path) -> list[list[str]]:
+    commands = [_conda_create(environment, prefix) if environment.conda else [sys.executable, "-m", "venv", str(prefix)]]
     # Most modules are never imported, and compiling them all is most of an install.
-    install = [str(prefix / "bin/python"), "-m", "pip", "install", "--no-input", "--no-compile"]
-    install += ["--disable-pip-version-check"]
-    return [
-        create,
-        *[[*install, *environment.pip]] * bool(environment.pip),
-        *[[*install, "--no-deps", *environment.pip_no_deps]] * bool(environment.pip_no_deps),
-    ]
+    options = ["--no-input", "--no-compile", "--disable-pip-version-check"]
+    install = [str(prefix / "bin/python"), "-m", "pip", "install", *options]
+    if environment.pip:
+        commands.append([*install, *environment.pip])
+    if environment.pip_no_deps:
+        commands.append([*install, "--no-deps", *environment.pip_no_deps])
+    return commands
+
+
+def _conda_create(environment: Environment, prefix: Path) -> list[str]:
+    tool = conda_tool()
+    if tool is None:
+        raise ProgramError(NO_CONDA)
+    packages = list(environment.conda)
+    if environment.pip or environment.pip_no_deps:
+        packages.append("pip")
+    return [tool, "create", "--yes", "--prefix", str(prefix), "--override-channels", "-c", "conda-forge", *packages]
 
 
 def _versions(prefix: Path) -> dict[str, str]:
-    conda = [json.loads(record.read_bytes()) for record in prefix.glob("conda-meta/*.json")]
-    pip = distributions(path=list(map(str, prefix.glob("lib/python*/site-packages"))))
-    return dict(sorted([*((p["name"], p["version"]) for p in conda), *((p.name, p.version) for p in pip if p.name)]))
+    conda_records = [json.loads(file.read_bytes()) for file in prefix.glob("conda-meta/*.json")]
+    versions = {record["name"]: record["version"] for record in conda_records}
+    site_packages = [str(folder) for folder in prefix.glob("lib/python*/site-packages")]
+    versions |= {found.name: found.version for found in distributions(path=site_packages) if found.name}
+    return dict(sorted(versions.items()))

@@ -1,34 +1,37 @@
 """The embed stage of a program: one cold run of its command, in a folder of its own."""
 
 import json
-import tempfile
+import os
+import platform
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from scsweep.errors import EmbeddingError, NotApplicable, ProgramError
 from scsweep.methods.shipping.bundle import PackedMethod
+from scsweep.tasks.embed.isolation.client import ForkServer
+from scsweep.tasks.embed.isolation.server import Ending
 from scsweep.tasks.embed.order import in_file_order, shuffled_rows
+from scsweep.tasks.embed.reads.record import Reads
+from scsweep.tasks.embed.reads.tools import tools_in
 from scsweep.tasks.embed.stage import Embedded, batches_shown
 from scsweep.tasks.embed.validation import varying_embedding
 from scsweep.util.cache import cache_folder
 
-from .environments import build, variables_in
+from .environments import build, has_tool, variables_in
 from .exchange import read_embedding, read_notes, write_counts
-from .process import if_worker_dies, log_tail, run_logged
-from .program_bundle import PackedProgram
+from .process import run_command
+from .program_bundle import PackedProgram, is_inside_folder
 
 if TYPE_CHECKING:
     from scsweep.tasks.prepare.stage import Prepared
 
 # Weights are fetched beforehand, so a model's libraries have no cause to call their makers.
-_QUIET = {
-    **dict.fromkeys(("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "DO_NOT_TRACK", "PYTHONUNBUFFERED"), "1"),
-    "WANDB_MODE": "disabled",
-}
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "WANDB_MODE": "disabled"}
+_LONGEST_REASON = 1000
 
 
 @dataclass(frozen=True)
@@ -36,55 +39,88 @@ class Allowance:
     threads: int
     gpu_share: float
     seconds: float
-    """For the command alone, without building its environment."""
+    """For the method alone, without building its environment or starting its process."""
     launch_id: str
+
+
+class ProgramRun(NamedTuple):
+    """An embedding, and what the worker cannot see of the process that made it."""
+
+    embedded: Embedded
+    libraries: dict[str, str]
+    device: str
+    setup_seconds: float
+    ending: Ending
 
 
 def embed_by_program(
     prepared: "Prepared", batches: np.ndarray | None, method: PackedMethod, seed: int, allowed: Allowance
-) -> tuple[Embedded, dict[str, Any]]:
-    """Also gives what the worker cannot see of it: its versions, device and memory, and the time spent setting up."""
+) -> ProgramRun:
     program: PackedProgram = method.program
-    declared, began = program.declared, time.monotonic()
     batches = batches_shown(method, batches)
-    if declared.needs_batches and (batches is None or len(np.unique(batches)) < 2):
-        raise NotApplicable(f"{method.name} needs two batches")
-    try:
-        libraries = build(declared.environment, allowed.launch_id) if declared.environment else {}
-        folders = {name: str(asset.on_this_node()) for name, asset in program.assets.items()}
-    except ProgramError as error:
-        error.unmeasured = True
-        raise
-    facts: dict[str, Any] = {"libraries": libraries}
-    facts["setup_seconds"] = time.monotonic() - began
-    order = {
+    began = time.monotonic()
+    libraries, asset_folders = _set_up(program, allowed.launch_id)
+    setup_seconds = time.monotonic() - began
+    job = {
         "seed": seed,
-        "settings": program.settings | folders,
+        "settings": program.settings | asset_folders,
         "modality": prepared.modality,
         "threads": allowed.threads,
         "gpu_share": allowed.gpu_share,
     }
     # Not the temporary folder, which is often small or held in memory.
-    (jobs := cache_folder() / "jobs").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=jobs) as scratch, if_worker_dies("rm", "-rf", scratch):
-        folder, log = Path(scratch) / "job", Path(scratch) / "log"
-        command = _lay_out(program, folder)
-        (folder / "job.json").write_text(json.dumps(order))
-        assert prepared.raw is not None
-        rows = shuffled_rows(len(prepared.cells))
-        shuffled_batches = None if batches is None else batches[rows]
-        write_counts(folder, declared.format, prepared.all_counts(rows), prepared.raw.feature_table(), shuffled_batches)
-        variables = variables_in(declared.environment) | _QUIET
-        variables["PYTHONPATH"] = ":".join(filter(None, [str(folder), variables.get("PYTHONPATH")]))
-        try:
-            facts["program_memory_mb"] = run_logged(command, folder, variables, log, allowed.seconds)
-        except ProgramError as error:
-            if error.overdue:
-                error.args = (f"{error} For longer: --set {method.name}.time_limit=SECONDS",)
-            if not (folder / "failed.txt").exists():
-                raise
-        embedded = _collect(folder, log, len(prepared.cells), used_batches=batches is not None)
-        return embedded, facts | {"device": _said(folder / "device.txt") or "cpu"}
+    jobs_folder = cache_folder() / "jobs"
+    jobs_folder.mkdir(parents=True, exist_ok=True)
+    with ForkServer(scratch_in=jobs_folder) as server:
+        folder = server.scratch
+        (folder / "job.json").write_text(json.dumps(job))
+        _write_data(folder, program, prepared, batches)
+        ending = _run(server, method, allowed.seconds)
+        embedded = _collect(folder, ending.output, len(prepared.cells), used_batches=batches is not None)
+        return ProgramRun(embedded, libraries, _text_of(folder / "device.txt") or "cpu", setup_seconds, ending)
+
+
+def program_reads(program: PackedProgram) -> Reads:
+    """The tools that it takes from the node's PATH, and not from its own environment or files."""
+    declared = program.declared
+    scripts = [content.decode(errors="replace") for name, content in program.sent.items() if name.endswith(".sh")]
+    command = ["sh", *declared.command] if declared.command[0].endswith(".sh") else declared.command
+    tools = tools_in(command, " ".join(scripts))
+    from_path = [tool for tool in tools if tool not in declared.files and not has_tool(declared.environment, tool)]
+    return Reads(host=platform.node(), tools=dict.fromkeys(from_path))
+
+
+def _set_up(program: PackedProgram, launch_id: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Gives the versions in its environment, and the folder of each of its assets."""
+    environment = program.declared.environment
+    try:
+        libraries = build(environment, launch_id) if environment else {}
+        return libraries, {name: str(asset.on_this_node()) for name, asset in program.assets.items()}
+    except ProgramError as error:
+        error.unmeasured = True
+        raise
+
+
+def _write_data(folder: Path, program: PackedProgram, prepared: "Prepared", batches: np.ndarray | None) -> None:
+    assert prepared.raw is not None
+    rows = shuffled_rows(len(prepared.cells))
+    shuffled_batches = None if batches is None else batches[rows]
+    features = prepared.raw.feature_table()
+    write_counts(folder, program.declared.format, prepared.all_counts(rows), features, shuffled_batches)
+
+
+def _run(server: ForkServer, method: PackedMethod, seconds: float) -> Ending:
+    folder = server.scratch
+    command = _lay_out(method.program, folder)
+    variables = variables_in(method.program.declared.environment) | _OFFLINE | {"PYTHONUNBUFFERED": "1"}
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), variables.get("PYTHONPATH")]))
+    try:
+        return run_command(server, command, folder, variables, seconds)
+    except ProgramError as error:
+        _raise_stated_failure(folder, error.log)
+        if error.overdue:
+            error.args = (f"{error} For longer: --set {method.name}.time_limit=SECONDS",)
+        raise
 
 
 def _lay_out(program: PackedProgram, folder: Path) -> list[str]:
@@ -94,29 +130,32 @@ def _lay_out(program: PackedProgram, folder: Path) -> list[str]:
         (folder / name).write_bytes(content)
         (folder / name).chmod(0o700)
     paths = {name: str(asset.on_this_node() / Path(name).name) for name, asset in program.in_place.items()}
-    for name, path in paths.items():
-        if not Path(name).is_absolute() and ".." not in Path(name).parts:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).symlink_to(path)
+    for name in filter(is_inside_folder, paths):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(paths[name])
     first, *rest = (paths.get(word, word) for word in program.declared.command)
     return [str(folder / first) if first in program.sent else first, *rest]
 
 
-def _collect(folder: Path, log: Path, n_cells: int, *, used_batches: bool) -> Embedded:
-    if (folder / "failed.txt").exists():
-        raise ProgramError(
-            _said(folder / "failed.txt") or "It wrote failed.txt.",
-            log_tail(log),
-            unmeasured=(folder / "unsuitable.txt").exists(),
-        )
+def _collect(folder: Path, output: str, n_cells: int, *, used_batches: bool) -> Embedded:
+    _raise_stated_failure(folder, output)
     if (folder / "skipped.txt").exists():
-        raise NotApplicable(_said(folder / "skipped.txt"))
+        raise NotApplicable(_text_of(folder / "skipped.txt"))
     try:
         embedding = in_file_order(varying_embedding(read_embedding(folder, n_cells), n_cells))
         return Embedded(embedding, read_notes(folder), used_batches)
     except EmbeddingError as error:
-        raise ProgramError(str(error), log_tail(log)) from None
+        raise ProgramError(str(error), output) from None
 
 
-def _said(file: Path) -> str:
-    return " ".join(file.read_text(encoding="utf-8", errors="replace").split())[:1000] if file.exists() else ""
+def _raise_stated_failure(folder: Path, output: str) -> None:
+    if (folder / "failed.txt").exists():
+        reason = _text_of(folder / "failed.txt") or "It wrote failed.txt."
+        raise ProgramError(reason, output, unmeasured=(folder / "unsuitable.txt").exists())
+
+
+def _text_of(file: Path) -> str:
+    """On one line. Empty if there is no such file."""
+    if not file.exists():
+        return ""
+    return " ".join(file.read_text(encoding="utf-8", errors="replace").split())[:_LONGEST_REASON]

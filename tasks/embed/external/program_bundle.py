@@ -40,28 +40,39 @@ def pack_program(method: Method, settings: Mapping[str, Any], locate: Callable[[
     assert isinstance(declared, Program)
     if declared.environment.conda and not (conda_tool() or is_built(declared.environment)):
         raise UsageError(f"The method '{method.name}' cannot be set up: {NO_CONDA}")
-    assets = {
-        name: Asset.find(method.name, name, published, locate(settings[name]).absolute() if settings[name] else None)
-        for name, published in declared.assets.items()
-    }
-    sent, in_place = {_HELPER.name: _HELPER.read_bytes()}, {}
-    for name, path in declared.files.items():
-        if Path(name).is_absolute() or ".." in Path(name).parts or path.stat().st_size > _LARGEST_SENT:
-            in_place[name] = Asset.find(method.name, name, Published("", "", [path.name]), path.parent)
-        else:
-            sent[name] = path.read_bytes()
+    assets = {}
+    for name, published in declared.assets.items():
+        named_folder = locate(settings[name]).absolute() if settings[name] else None
+        assets[name] = Asset.find(method.name, name, published, named_folder)
     try:
         values = to_jsonable_python(dict(settings))
     except PydanticSerializationError as error:
         raise UsageError(f"Method '{method.name}': its settings must be JSON values. {error}") from None
+
+    sent = {_HELPER.name: _HELPER.read_bytes()}
+    in_place = {}
+    for name, path in declared.files.items():
+        if is_inside_folder(name) and path.stat().st_size <= _LARGEST_SENT:
+            sent[name] = path.read_bytes()
+        else:
+            in_place[name] = Asset.find(method.name, name, Published("", "", [path.name]), path.parent)
+
     shown = values | {name: f"sha256:{asset.sha256}" for name, asset in assets.items()}
-    shown |= {"environment": environment_digest(declared.environment)} if declared.environment else {}
-    contents = {name: cached_file_sha256(path) for name, path in {**declared.files, _HELPER.name: _HELPER}.items()}
-    identity = [
-        [contents.pop(word, word) for word in declared.command],
-        *(contents, shown, declared.format, declared.needs_batches, method.version, CONTRACT_VERSION),
-    ]
-    return replace(
-        describe(method, shown, digest(*identity)),
-        program=PackedProgram(declared, sent, in_place, assets, values),
-    )
+    if declared.environment:
+        shown["environment"] = environment_digest(declared.environment)
+    described = describe(method, shown, _identity(method, declared, shown))
+    return replace(described, program=PackedProgram(declared, sent, in_place, assets, values))
+
+
+def is_inside_folder(name: str) -> bool:
+    """Whether a file's name stays below the folder that it starts from."""
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
+def _identity(method: Method, declared: Program, settings: Mapping[str, Any]) -> str:
+    files = {**declared.files, _HELPER.name: _HELPER}
+    checksums = {name: cached_file_sha256(path) for name, path in files.items()}
+    # A file that the command names counts by its content alone, since its name may be a path.
+    command = [checksums.get(word, word) for word in declared.command]
+    others = {name: checksum for name, checksum in checksums.items() if name not in declared.command}
+    return digest(command, others, settings, declared.format, method.needs_batches, method.version, CONTRACT_VERSION)

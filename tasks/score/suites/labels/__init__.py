@@ -41,5 +41,6 @@ LABELS = Suite(
     roles=(LABEL, BATCH),
     stores_cells=True,
     by_default=True,
+    libraries=("igraph",),
     brings=("score",),
 )

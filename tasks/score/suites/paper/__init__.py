@@ -48,4 +48,5 @@ PAPER = Suite(
     settings=(*LEIDEN_SETTINGS, "clustering", "n_clusters", "min_dist", "perplexity"),
     stores_cells=True,
     by_default=True,
+    libraries=("igraph", "leidenalg", "openTSNE"),
 )

@@ -18,4 +18,5 @@ STABILITY = Suite(
     compute=f"{__name__}.metrics:stability_metrics",
     settings=LEIDEN_SETTINGS,
     stores_cells=True,
+    libraries=("igraph", "leidenalg"),
 )
