@@ -146,7 +146,9 @@ def program(
     )
     uses_batches |= needs_batches
     options: dict[str, Any] = {"input": "all_counts", "modalities": modalities, "uses_batches": uses_batches}
-    return replace(method(declared, name=name, **options, **declaration), description=description, needs_batches=needs_batches)
+    return replace(
+        method(declared, name=name, **options, **declaration), description=description, needs_batches=needs_batches
+    )
 
 
 def _files(name: str, home: Path, words: Sequence[str], listed: list[str]) -> dict[str, Path]:

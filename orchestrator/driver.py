@@ -3,8 +3,9 @@
 import logging
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 
 from rich.console import Console
 
@@ -21,11 +22,13 @@ from scsweep.version import __version__
 from .announcement import announce
 from .config.sweep_file import Sweep
 from .execution.interface import Executor
+from .planning.devices import on_available_devices, waited_in_vain
 from .planning.file_index import FILE_INDEX
 from .planning.plan import Plan, make_plan
-from .planning.tasks import Task, missing_tasks
+from .planning.tasks import Task
 from .progress import Progress
 from .ray_backend import IN_A_RAY_JOB
+from .scheduling.capacity import Capacity
 from .signals import unwinding_on_signals
 from .tracking.tracker import DATABASE, Tracker
 
@@ -36,7 +39,7 @@ _VIEWS_DIGEST = ".views"
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a sweep runs. None of this changes a result."""
+    """Where a sweep runs."""
 
     address: str | None = None
     workers: int | None = None
@@ -56,9 +59,9 @@ class Placement:
         return self.workers == 0
 
 
-def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True) -> Plan:
+def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True, in_process: bool = False) -> Plan:
     """Check the request, and bring its datasets into the cache. Writes nothing to the output."""
-    plan = make_plan(sweep, _output_store(sweep), console or Console(quiet=True), fetch=fetch)
+    plan = make_plan(sweep, _output_store(sweep), console or Console(quiet=True), fetch=fetch, in_process=in_process)
     problems = {name: dataset.problem for name, dataset in plan.manifest.datasets.items()}
     if NOT_FETCHED not in problems.values():
         _require_usable(problems)
@@ -66,10 +69,21 @@ def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = Tr
 
 
 def run_sweep(sweep: Sweep, placement: Placement, console: Console) -> Results:
-    plan = plan_sweep(sweep, console)
+    results = _launch(sweep, placement, console, wait_for_gpu=True)
+    if waited_in_vain(results.cells()):
+        console.print("No GPU came, so the methods that waited for one run on CPUs.")
+        return _launch(sweep, placement, console, wait_for_gpu=False)
+    return results
+
+
+def _launch(sweep: Sweep, placement: Placement, console: Console, *, wait_for_gpu: bool) -> Results:
+    plan = plan_sweep(sweep, console, in_process=placement.in_process)
     store = plan.store
-    with unwinding_on_signals(), sole_driver(store) as check_lease:
-        tasks = missing_tasks(plan)
+    with unwinding_on_signals(), sole_driver(store) as check_lease, ExitStack() as connection:
+        connect = cache(lambda: connection.enter_context(_executor(placement)))
+        plan, tasks = on_available_devices(
+            plan, lambda: Capacity(connect(), placement.wait_for_nodes).has_gpu(counting_promised=wait_for_gpu)
+        )
         logger.info("%d tasks to do in %s", len(tasks), store.root)
         announce(plan, tasks, console)
         store.remove_partial_writes()
@@ -84,7 +98,8 @@ def run_sweep(sweep: Sweep, placement: Placement, console: Console) -> Results:
         with Tracker(store, sweep.tracking_uri) if sweep.tracking else nullcontext() as tracker:
             try:
                 if tasks:
-                    _execute(plan, tasks, placement, tracker, console, check_lease)
+                    with connection:
+                        _execute(plan, tasks, placement, connect, tracker, console, check_lease)
             except BaseException:
                 with suppress(StorageError):
                     write_views(Results(store.root))
@@ -134,6 +149,7 @@ def _execute(
     plan: Plan,
     tasks: list[Task],
     placement: Placement,
+    connect: Callable[[], Executor],
     tracker: Tracker | None,
     console: Console,
     check_lease: Callable[[], None],
@@ -141,11 +157,11 @@ def _execute(
     from .scheduling.scheduler import Scheduler  # A finished sweep need not import the stages.
 
     plain = placement.in_process or logger.isEnabledFor(logging.DEBUG)
-    with Progress(tasks, console, plain=plain) as progress, _executor(placement) as executor:
+    with Progress(tasks, console, plain=plain) as progress:
         scheduler = Scheduler(
             plan,
             tasks,
-            executor,
+            connect(),
             progress,
             on_run_end=tracker.run_ended if tracker else lambda index: None,
             max_running=1 if placement.in_process else placement.workers,

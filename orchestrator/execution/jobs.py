@@ -72,7 +72,9 @@ def _embed_by_function(context: WorkerContext, arguments: EmbedArguments, prepar
 
 def _embed_by_program(context: WorkerContext, arguments: EmbedArguments, prepared: Any) -> Outcome:
     method = arguments.method
-    outcome = measured(context, embed_by_program, prepared, arguments.batches, method, arguments.seed, arguments.allowance)
+    outcome = measured(
+        context, embed_by_program, prepared, arguments.batches, method, arguments.seed, arguments.allowance
+    )
     info = outcome.info
     if not outcome.failure:
         info["reads"] = program_reads(method.program)

@@ -28,6 +28,9 @@ class Capacity:
         self._seen |= self._alive
         self._unmet_since = {request: at for request, at in self._unmet_since.items() if not self._fits_now(request)}
 
+    def has_gpu(self, *, counting_promised: bool) -> bool:
+        return any(node.gpus for node in (self._possible_nodes() if counting_promised else self._alive))
+
     def has_gpu_for(self, request: Request) -> bool:
         """Whether a GPU is there, or can be expected and has not been waited for too long."""
         return request.gpu_share > 0 and self.refusal(request._replace(cpus=1, memory_gb=0)) is None

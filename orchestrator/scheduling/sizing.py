@@ -1,6 +1,7 @@
 """Fitting each attempt's request to the cluster, and deciding whether a failed one is tried again."""
 
 from scsweep.orchestrator.execution.interface import Cause, Outcomes
+from scsweep.orchestrator.planning.devices import NO_GPU
 from scsweep.orchestrator.planning.plan import Plan
 from scsweep.orchestrator.planning.requests import Request, stated_resources
 from scsweep.orchestrator.planning.tasks import Task
@@ -29,10 +30,7 @@ class Sizing:
     def refusal(self, task: Task, request: Request) -> str | None:
         """Why no node will run it, if so."""
         if request.gpu_share and not self._capacity.has_gpu_for(request):
-            return (
-                f"{task.run.method} was begun on GPUs, and there is none now. CPUs would draw other random numbers. "
-                f"Resume with a GPU, or compute all its runs on CPUs: --set {task.settings_name}.gpu_share=0"
-            )
+            return f"{NO_GPU} Resume with one, or compute all on CPUs: --set {task.settings_name}.gpu_share=0"
         if task.stage != "prepare":
             return self._capacity.refusal(request)
         offered_gb = self._capacity.driver_node.memory_gb

@@ -80,7 +80,7 @@ def run(
 
         from .render.plan import show_plan
 
-        show_plan(plan_sweep(build_sweep(data, **options), fetch=False))
+        show_plan(plan_sweep(build_sweep(data, **options), fetch=False, in_process=workers == 0))
         return
     from .render.ranking import show_answers
 

@@ -20,10 +20,8 @@ def sweep(data, out, methods, **options):
 
 
 def needs_three_gb(data):
-    import ray
-
     data.notes["pid"] = os.getpid()
-    data.notes["gb"] = ray.get_runtime_context().get_assigned_resources()["memory"] / 2**30
+    data.notes["gb"] = float(os.environ["SCSWEEP_MEMORY_GB"])
     if data.notes["gb"] < 3:
         raise MemoryError
     return data.X
@@ -64,9 +62,7 @@ def small_cgroup():
 
 def test_a_kill_by_the_kernel_is_survived(tmp_path, data, warm_ray, small_cgroup):
     def confined(data):
-        import ray
-
-        if ray.get_runtime_context().get_assigned_resources()["memory"] < 2**31:
+        if float(os.environ["SCSWEEP_MEMORY_GB"]) < 2:
             (small_cgroup / "cgroup.procs").write_text(str(os.getpid()))
         return data.X + len(b"x" * 3 * 10**8) / 10**8
 

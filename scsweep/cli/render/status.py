@@ -27,7 +27,15 @@ def show_status(sweep: StoredSweep, *, tracebacks: bool = False, every_attempt: 
             console.print(group["traceback"].dropna().iloc[0])
     if not tracebacks and runs["traceback"].notna().any():
         console.print(f"For tracebacks: scsweep status {sweep.path} --tracebacks")
+    _show_warnings(runs)
     _show_attempts(sweep, every=every_attempt)
+
+
+def _show_warnings(runs: pd.DataFrame) -> None:
+    """The first of each method. `results.cells()` has them all."""
+    for method, warned in runs.dropna(subset="warnings").groupby("method"):
+        first = warned["warnings"].iloc[0].partition("\n")[0]
+        plain_console().print(f"{method} warned in {len(warned)} run(s): {first}", style="yellow")
 
 
 def _show_attempts(sweep: StoredSweep, *, every: bool) -> None:

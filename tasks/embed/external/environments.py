@@ -92,7 +92,9 @@ def _build_once(environment: Environment, prefix: Path, launch_id: str) -> None:
 
 
 def _commands(environment: Environment, prefix: Path) -> list[list[str]]:
-    commands = [_conda_create(environment, prefix) if environment.conda else [sys.executable, "-m", "venv", str(prefix)]]
+    commands = [
+        _conda_create(environment, prefix) if environment.conda else [sys.executable, "-m", "venv", str(prefix)]
+    ]
     # Most modules are never imported, and compiling them all is most of an install.
     options = ["--no-input", "--no-compile", "--disable-pip-version-check"]
     install = [str(prefix / "bin/python"), "-m", "pip", "install", *options]

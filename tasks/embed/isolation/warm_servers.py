@@ -33,7 +33,7 @@ _servers: dict[tuple[str, ...], ForkServer] = {}
 
 
 def server_for(libraries: Collection[str], entry_module: str) -> ForkServer:
-    """`entry_module` holds the function that will be called. To save memory, one server with large libraries is kept."""
+    """`entry_module` holds the function to be called. To save memory, only one server has large libraries."""
     large = tuple(module for name, modules in _WHERE_IMPORTED.items() if name in libraries for module in modules)
     for key, server in list(_servers.items()):
         is_replaced = large and key and key != large

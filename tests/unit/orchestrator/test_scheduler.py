@@ -222,15 +222,6 @@ def test_only_embedding_holds_a_gpu_share_and_it_doubles_after_cuda_runs_out(sch
     ]
 
 
-@pytest.mark.parametrize(("joins_at", "share"), [(50, 0.25), (5000, 0)])
-def test_gpu_work_waits_for_a_gpu_that_may_come_and_else_moves_to_cpus(schedule, joins_at, share):
-    executor = FakeExecutor(joining=[(joins_at, "gpu", GPU_NODE)], launchable=[GPU_NODE])
-    # As Ray's does, it starts no GPU job before a worker holds the share.
-    executor.reserve_gpu_worker = lambda request, n_queued: "gpu" in executor.nodes
-    assert schedule(executor, [method("on_gpu", gpu=True)], wait_for_nodes=200).status()["ok"] == 1
-    assert [call.request.gpu_share for call in executor.of("embed")] == [share]
-
-
 @settings(max_examples=10)
 @given(st.integers(0, 10**6))
 def test_every_run_ends_whatever_goes_wrong(schedule, seed):
