@@ -23,6 +23,9 @@ CachedFunction = type(functools.cache(len))
 _CLASS_BOOKKEEPING = {
     *("__module__", "__doc__", "__dict__", "__weakref__"),
     *("__firstlineno__", "__slotnames__", "_abc_impl"),
+    # pydantic derives these from the other members. They hold memory addresses, or fill up with use.
+    *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"),
+    "__pydantic_setattr_handlers__",
 }
 _HEAP_TYPE = 1 << 9
 

@@ -32,7 +32,7 @@ def users_function(method: PackedMethod, journal: Journal, scratch: Path) -> Ite
     code = method.user_code
     assert code is not None
     (scratch / _METHOD_FILE).write_bytes(pickle.dumps(method))
-    for name in [_MAIN_FILE, *(f"{module}.py" for module in code.live_modules - code.sources.keys())]:
+    for name in [_MAIN_FILE, *(f"{module}.py" for module in code.live_modules if "." not in module)]:
         (scratch / name).write_text(_STAND_IN)
     with (
         mock.patch.dict(os.environ, TMPDIR=str(scratch)),
