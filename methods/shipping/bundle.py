@@ -24,7 +24,7 @@ from scsweep.methods.signatures import signature_of
 
 from . import process_settings
 from .fingerprint import CachedFunction, Fingerprint
-from .importer import assign, importing_from
+from .importer import Importer, assign, importing_from
 from .imports import Imports, ModuleSource, string_constants
 from .libraries import is_installed_file
 from .module_changes import changed_attributes
@@ -40,12 +40,16 @@ class UserCode:
     sources: dict[str, ModuleSource]
     live_modules: frozenset[str]
     """The modules whose objects are sent as they are in the driver."""
-    folder: str | None
-    """Of the file that defines it."""
+    file: str | None
+    """The one that defines it. A notebook's function has none."""
     import_path: list[str]
     """The entries of the driver's that are not libraries'."""
     named_paths: list[str]
     """The strings in its code and settings that could name a file."""
+
+    @property
+    def folder(self) -> str | None:
+        return str(Path(self.file).parent) if self.file else None
 
 
 @dataclass(frozen=True)
@@ -89,26 +93,26 @@ class PackedMethod:
         """The method as ``f(data, seed)``, in a process that is set up for it until the block ends."""
         with ExitStack() as stack:
             stack.enter_context(process_settings.restored())
-            importer = stack.enter_context(importing_from(self.user_code.sources if self.user_code else {}))
-            if self.user_code:
-                stack.enter_context(_empty_main())
-                sys.path += [folder for folder in self.user_code.import_path if folder not in sys.path]
+            importer = stack.enter_context(_importable(self.user_code)) if self.user_code else None
             stream = io.BytesIO(self._pickle)
             # First, since loading the function imports libraries, which may read the environment.
             os.environ.update(pickle.load(stream))
             function, attributes, set_up = pickle.load(stream)
-            importer.set_attributes(attributes)
+            if importer:
+                importer.set_attributes(attributes)
             _apply(set_up)
             yield lambda data, seed: function(data, seed=seed) if self._takes_seed else function(data)
 
 
 @contextmanager
-def _empty_main() -> Iterator[None]:
-    """To hold a notebook's or script's functions, where `multiprocessing` looks them up by name."""
+def _importable(code: UserCode) -> Iterator[Importer]:
+    sys.path += [folder for folder in code.import_path if folder not in sys.path]
     main = sys.modules["__main__"]
+    # To hold a notebook's or script's functions, where `multiprocessing` looks them up by name.
     sys.modules["__main__"] = ModuleType("__main__")
     try:
-        yield
+        with importing_from(code.sources) as importer:
+            yield importer
     finally:
         sys.modules["__main__"] = main
 
@@ -131,12 +135,13 @@ def pack(method: Method, settings: Mapping[str, Any], stated: Collection[str] | 
     arguments = _arguments(method, settings, stated)
     try:
         parts = [function, arguments, method.input, method.obsm, method.version]
-        fingerprint.of(parts)  # This finds the modules and strings that the next two lines need.
+        fingerprint.of(parts)  # This finds the modules that may have been changed.
         changes = changed_attributes(fingerprint, user_file)
-        set_up = _set_up(user_file, fingerprint)
+        set_up = user_file.set_up if user_file else SetUp()
         for library in set_up.library_attributes:
             fingerprint.imports.add(library)
-        identity = fingerprint.of([parts, changes, vars(set_up)])
+        keyed_set_up = replace(set_up, variables=_own_variables(user_file, fingerprint))
+        identity = fingerprint.of([parts, changes, vars(keyed_set_up)])
         members = fingerprint.members if is_users else {}
         with _by_value(fingerprint.live_modules if is_users else ()):
             pickled = io.BytesIO()
@@ -187,13 +192,12 @@ def _arguments(method: Method, settings: Mapping[str, Any], stated: Collection[s
     return dict(sorted({**method.fixed, **settings}.items()))
 
 
-def _set_up(user_file: UserFile | None, fingerprint: Fingerprint) -> SetUp:
+def _own_variables(user_file: UserFile | None, fingerprint: Fingerprint) -> dict[str, str]:
+    """Those that the user's code names. Libraries set others, but only if the file is the first to import them."""
     if user_file is None:
-        return SetUp()
-    # Libraries set variables too, but only on their first import. The user's code names its own.
+        return {}
     named = fingerprint.strings | fingerprint.imports.strings | string_constants(user_file.tree)
-    variables = {name: value for name, value in sorted(user_file.set_up.variables.items()) if name in named}
-    return replace(user_file.set_up, variables=variables)
+    return {name: value for name, value in sorted(user_file.set_up.variables.items()) if name in named}
 
 
 def _user_code(home: str, user_file: UserFile | None, fingerprint: Fingerprint) -> UserCode:
@@ -209,7 +213,7 @@ def _user_code(home: str, user_file: UserFile | None, fingerprint: Fingerprint) 
     return UserCode(
         sources=packages.user_sources | hollow | fingerprint.imports.user_sources,
         live_modules=frozenset(live_modules),
-        folder=str(Path(file).absolute().parent) if file else None,
+        file=str(Path(file).absolute()) if file else None,
         import_path=[str(Path(entry).absolute()) for entry in sys.path if not is_installed_file(entry, "")],
         named_paths=sorted(text for text in strings if len(text) < _LONGEST_PATH and ("." in text or "/" in text)),
     )

@@ -34,15 +34,20 @@ def users_function(method: PackedMethod, journal: Journal, scratch: Path) -> Ite
     (scratch / _METHOD_FILE).write_bytes(pickle.dumps(method))
     for name in [_MAIN_FILE, *(f"{module}.py" for module in code.live_modules if "." not in module)]:
         (scratch / name).write_text(_STAND_IN)
+    temporary = scratch / "tmp"
+    temporary.mkdir()
     with (
-        mock.patch.dict(os.environ, TMPDIR=str(scratch)),
-        mock.patch.object(tempfile, "tempdir", str(scratch)),
+        mock.patch.dict(os.environ, TMPDIR=str(temporary)),
+        mock.patch.object(tempfile, "tempdir", str(temporary)),
         _own_numba_cache(code),
         watching(journal),
         method.unpacked() as function,
     ):
         sys.modules["__main__"].__file__ = str(scratch / _MAIN_FILE)
         sys.path.append(str(scratch))
+        journal.named(code.named_paths)
+        if code.folder:
+            journal.named(str(Path(code.folder, name)) for name in code.named_paths)
         yield function
 
 

@@ -23,7 +23,9 @@ from tests.helpers import cli, shards, written
 from tests.integration.test_tracking import runs_in
 
 QUICK = {"suites": "held_out", "controls": False, "tracking": False}
-HEADER = "import glob, importlib, importlib.util, os, pathlib, runpy, subprocess, sys\nimport h5py, numpy, pandas\n"
+HEADER = (
+    "import glob, importlib, importlib.util, os, pathlib, runpy, subprocess, sys\nimport h5py, numpy, pyarrow.parquet\n"
+)
 
 
 def write_text(name, template="<K>", mode=0o644):
@@ -37,6 +39,10 @@ def write_text(name, template="<K>", mode=0o644):
 def write_hdf5(folder, k, monkeypatch):
     with h5py.File(folder / "k.h5", "w") as file:
         file["k"] = k
+
+
+def write_parquet(folder, k, monkeypatch):
+    pd.DataFrame({"k": range(k)}).to_parquet(folder / "k.parquet")
 
 
 def write_link(folder, k, monkeypatch):
@@ -56,12 +62,14 @@ def write_flag(folder, k, monkeypatch):
         (folder / "flag").touch()
 
 
-# How a method gets K at run time, and how K is changed. No name is a whole string, so that only watching finds it.
+# How a method gets K at run time, and how K is changed. Names are computed, so that only watching finds them.
 READS = {
     "open": ("int(open('k' + os.extsep + 'txt').read())", write_text("k.txt")),
     "library": ("int(numpy.loadtxt(f'k{os.extsep}txt'))", write_text("k.txt")),
     "beside a module": ("importlib.import_module('beside').get()", write_text("table")),
     "hdf5": ("int(h5py.File(f'k{os.extsep}h5')['k'][()])", write_hdf5),
+    "parquet": ("len(pyarrow.parquet.read_table(f'k{os.extsep}parquet'))", write_parquet),
+    "named in the code": ("int(subprocess.check_output('sh', input=b'cat ' + 'k.txt'.encode()))", write_text("k.txt")),
     "link": ("int(pathlib.Path('link').read_text())", write_link),
     "listing": ("len(glob.glob('many/*'))", write_many),
     "existence": ("5 + os.path.exists('flag')", write_flag),
@@ -134,8 +142,8 @@ def test_mlflow_shows_the_scores_of_a_run_that_was_computed_again(project):
 
 
 def test_a_skip_that_depends_on_a_file_is_checked_too(project):
-    source = "import os, scsweep\ndef mine(data):\n    if os.path.exists('flag'): return data.X\n    raise scsweep.NotApplicable"
-    (project / "mine.py").write_text(source)
+    body = "    if os.path.exists('flag'): return data.X\n    raise scsweep.NotApplicable"
+    (project / "mine.py").write_text(f"import os, scsweep\ndef mine(data):\n{body}")
     assert sweep().status()["skipped"] == 1
     (project / "flag").touch()
     assert sweep().status()["ok"] == 1
@@ -149,7 +157,7 @@ import numpy as np
 def mine(data):
     import jinja2, matplotlib.figure
     from sklearn.datasets import load_iris
-    load_iris()
+    load_iris(), Path(__file__).parent
     matplotlib.figure.Figure().savefig("plot.png")
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/x.npy", data.X)

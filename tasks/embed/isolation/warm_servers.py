@@ -50,17 +50,12 @@ def server_for(libraries: Collection[str], entry_module: str) -> ForkServer:
     return _servers[large]
 
 
-def close_servers() -> None:
-    while _servers:
-        _servers.popitem()[1].close()
-
-
 def _import(*modules: str) -> None:
     # Otherwise a library that asks torch for a GPU on import would start CUDA.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     gc.disable()
     for module in modules:
-        with suppress(ImportError):  # The run that needs it reports this.
+        with suppress(Exception):  # The run that needs it reports this.
             importlib.import_module(module)
     gc.enable()
 

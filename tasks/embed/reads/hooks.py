@@ -32,6 +32,8 @@ def watching(journal: Journal) -> Iterator[None]:
         # None of these raises an audit event.
         stack.enter_context(_observed(h5py.File, "__init__", _on_hdf5_file))
         stack.enter_context(_observed(os, "stat", _on_stat))
+        # Arrow and Polars show a path to Python only here.
+        stack.enter_context(_observed(os.path, "expanduser", _on_expanded_path))
         stack.enter_context(_observed(importlib, "import_module", _on_import_module))
         stack.enter_context(_observed(type(os.environ), "__getitem__", _on_variable))
         stack.enter_context(_observed(type(os.environ), "__iter__", _on_all_variables))
@@ -92,6 +94,11 @@ def _on_hdf5_file(journal: Journal, file: Any, name: Any = None, mode: str = "r"
 
 def _on_stat(journal: Journal, path: Any, **options: Any) -> None:
     if options.get("dir_fd") is None:
+        journal.looked_for(path)
+
+
+def _on_expanded_path(journal: Journal, path: Any) -> None:
+    if journal.caller().library:
         journal.looked_for(path)
 
 

@@ -28,6 +28,7 @@ from .tools import tools_in, words_in
 _SESSION_VARIABLE = re.compile(
     r"HOME|USER|LOGNAME|PWD|PATH|TMPDIR|HOSTNAME|CUDA_VISIBLE_DEVICES|\w+_NUM_THREADS|(SLURM|RAY|SCSWEEP|XDG)_\w+"
 )
+_CACHE_VARIABLE = re.compile(r"\w+_CACHE(_DIR|_PATH)?|HF_HOME|TORCH_HOME|MPLCONFIGDIR")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 _SYSTEM_FOLDERS = ("/etc/", "/usr/", "/lib/", "/lib64/", "/bin/", "/sbin/", "/run/", "/System/", "/Library/")
 # They read source to show it, or search folders for modules and commands.
@@ -54,7 +55,9 @@ class Journal:
         self._scratch = f"{scratch}/"
         self._folders = Folders(working=str(Path.cwd()), code=self._code.folder)
         self._users_packages = {"__main__", *map(top_level, [*self._code.sources, *self._code.live_modules])}
-        self._keyed_files = {source.path for name, source in self._code.sources.items() if name in method.imports}
+        keyed = method.imports | self._code.live_modules
+        self._keyed_files = {source.path for name, source in self._code.sources.items() if name in keyed}
+        self._keyed_files.add(self._code.file or "")
         self._library_folders = _library_folders()
         self._added: set[tuple[str, str]] = set()
         self._copying = threading.local()
@@ -73,8 +76,13 @@ class Journal:
             self._add_path(kind, name)
 
     def looked_for(self, path: Any) -> None:
+        """A file that is found is often handed to compiled code next, which opens it unseen."""
         name = _as_text(path)
-        if name is not None and self.caller().is_users and self._is_input(name):
+        if name is None or not self._is_input(name):
+            return
+        if os.path.isfile(name):  # noqa: PTH113
+            self._add_path("named", name)
+        elif self.caller().is_users:
             self._add_path("existence", name)
 
     def wrote(self, path: Any) -> None:
@@ -85,7 +93,8 @@ class Journal:
         """Compiled code and other programs open files unseen, so a string that names one counts as reading it."""
         for text in filter(os.path.isfile, texts):
             absolute = _absolute(text)
-            if not absolute.startswith((self._scratch, *_NOT_FILES, *self._library_folders)):
+            is_elsewhere = absolute.startswith((self._scratch, *_NOT_FILES, *self._library_folders))
+            if not is_elsewhere and absolute not in self._keyed_files:
                 self._add_path("named", text)
 
     def started(self, command: Iterable[Any]) -> None:
@@ -230,6 +239,7 @@ def _library_folders() -> tuple[str, ...]:
     prefixes = {sys.prefix, sys.base_prefix}
     folders = [Path(prefix, name) for prefix in prefixes for name in ("bin", "etc", "include", "lib", "share", "ssl")]
     folders += [cache_folder().parent, *map(Path, sys.modules[SCSWEEP].__path__[:1])]
+    folders += [Path(value) for name, value in os.environ.items() if _CACHE_VARIABLE.fullmatch(name) and value]
     hidden_in_home = f"{Path.home()}/."
     return (*_SYSTEM_FOLDERS, hidden_in_home, *(f"{folder}/" for folder in folders))
 

@@ -51,17 +51,15 @@ def test_each_suite_declares_its_libraries(suite):
 def test_cached_machine_code_follows_a_callee_in_another_file(tmp_path, monkeypatch):
     from scsweep.util import compiling
 
-    outer = (
-        "from scsweep.util.compiling import cached_njit\nfrom .inner import k\n@cached_njit()\ndef get(): return k()"
-    )
+    outer = "from scsweep.util.compiling import cached_njit\nfrom .inner import k\n@cached_njit()\ndef f(): return k()"
     written(tmp_path, {"loops/__init__.py": b"", "loops/outer.py": outer.encode()})
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     for k, loaded_from_cache in [(5, False), (6, False), (6, True)]:
         (tmp_path / "loops/inner.py").write_text(f"import numba\n@numba.njit\ndef k(): return {k}")
         importlib.reload(compiling)  # As in a new process.
-        get = importlib.import_module("loops.outer").get
-        assert (get(), bool(get.stats.cache_hits)) == (k, loaded_from_cache)
+        compiled = importlib.import_module("loops.outer").f
+        assert (compiled(), bool(compiled.stats.cache_hits)) == (k, loaded_from_cache)
         for name in ("loops", "loops.inner", "loops.outer"):
             del sys.modules[name]
 
