@@ -14,7 +14,7 @@ from scsweep.methods.shipping.libraries import versions_of
 from scsweep.tasks.embed.external.job import ProgramRun, embed_by_program, program_reads
 from scsweep.tasks.pipeline import Needs, PreparedDataset, prepare_dataset
 from scsweep.tasks.score.declaration import Suite
-from scsweep.tasks.score.inputs import NO_COUNTS, Columns, ScoreInput
+from scsweep.tasks.score.inputs import NO_COUNTS, Columns, SampledEmbedding, ScoreInput
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
 from scsweep.tasks.store.manifest import DatasetRecord
@@ -91,7 +91,7 @@ def _embed_by_program(context: WorkerContext, arguments: EmbedArguments, prepare
 class ScoreArguments:
     suites: dict[str, Suite]
     """By the key of each one's scores."""
-    embedding: np.ndarray
+    embedding: np.ndarray | SampledEmbedding
     columns: Columns
     settings: Scoring
 

@@ -66,6 +66,11 @@ class Suite:
     """The distributions that it computes with, besides those that prepare the data. Their versions enter its key."""
     brings: tuple[str, ...] = ()
     """The suites that run whenever this one is named."""
+    rows: Function | None = None
+    """Takes the number of cells, their columns and the settings, and gives the only rows that `compute` indexes.
+
+    With it, no others are sent of a large embedding.
+    """
 
     @property
     def all_roles(self) -> list[str]:

@@ -24,7 +24,7 @@ from tests.integration.test_tracking import runs_in
 
 QUICK = {"suites": "held_out", "controls": False, "tracking": False}
 HEADER = (
-    "import glob, importlib, importlib.util, os, pathlib, runpy, subprocess, sys\nimport h5py, numpy, pyarrow.parquet\n"
+    "import glob, importlib, os, pathlib, runpy, subprocess, sys\nimport h5py, numpy, pyarrow.parquet\n"
 )
 
 
