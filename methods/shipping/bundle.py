@@ -131,7 +131,8 @@ def pack(method: Method, settings: Mapping[str, Any], stated: Collection[str] | 
     home = getattr(function.func if isinstance(function, partial) else function, "__module__", None) or "__main__"
     user_file = current_user_file()
     fingerprint = Fingerprint(home, [user_file.module.__name__] if user_file else [])
-    is_users = user_file is not None or home == "__main__" or fingerprint.imports.travels(home)
+    is_users = user_file is not None or fingerprint.imports.travels(home)
+    by_value = set(filter(fingerprint.imports.travels, fingerprint.live_modules)) if is_users else set()
     arguments = _arguments(method, settings, stated)
     try:
         parts = [function, arguments, method.input, method.obsm, method.version]
@@ -142,8 +143,8 @@ def pack(method: Method, settings: Mapping[str, Any], stated: Collection[str] | 
             fingerprint.imports.add(library)
         keyed_set_up = replace(set_up, variables=_own_variables(user_file, fingerprint))
         identity = fingerprint.of([parts, changes, vars(keyed_set_up)])
-        members = fingerprint.members if is_users else {}
-        with _by_value(fingerprint.live_modules if is_users else ()):
+        members = {module: named for module, named in fingerprint.members.items() if module in by_value}
+        with _by_value(by_value):
             pickled = io.BytesIO()
             pickle.dump(set_up.variables, pickled)
             _Pickler(pickled, fingerprint).dump((partial(function, **arguments), changes | members, set_up))
@@ -157,7 +158,7 @@ def pack(method: Method, settings: Mapping[str, Any], stated: Collection[str] | 
         describe(method, settings, identity),
         imports=frozenset(fingerprint.imports.fingerprints),
         libraries=frozenset(fingerprint.imports.libraries),
-        user_code=_user_code(home, user_file, fingerprint) if is_users else None,
+        user_code=_user_code(home, user_file, fingerprint, by_value - {"__main__"}) if is_users else None,
         _takes_seed="seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values()),
         _pickle=pickled.getvalue(),
     )
@@ -200,14 +201,14 @@ def _own_variables(user_file: UserFile | None, fingerprint: Fingerprint) -> dict
     return {name: value for name, value in sorted(user_file.set_up.variables.items()) if name in named}
 
 
-def _user_code(home: str, user_file: UserFile | None, fingerprint: Fingerprint) -> UserCode:
-    live_modules = fingerprint.live_modules - {"__main__"}
+def _user_code(home: str, user_file: UserFile | None, fingerprint: Fingerprint, live_modules: set[str]) -> UserCode:
     # Their packages are sent too, for an import by computed name.
     packages = Imports(home)
     for name in live_modules:
         packages.add(name)
     # A live module's objects are sent, so its top level need not run again unless something imports it.
-    hollow = {name: replace(source, text="") for name, source in packages.user_sources.items() if name in live_modules}
+    paths = {name: source.path for name, source in packages.user_sources.items()}
+    hollow = {name: ModuleSource(paths.get(name, name), text="") for name in live_modules}
     file = user_file.path if user_file else getattr(sys.modules.get(home), "__file__", None)
     strings = fingerprint.strings | fingerprint.imports.strings
     return UserCode(

@@ -23,9 +23,7 @@ from tests.helpers import cli, shards, written
 from tests.integration.test_tracking import runs_in
 
 QUICK = {"suites": "held_out", "controls": False, "tracking": False}
-HEADER = (
-    "import glob, importlib, os, pathlib, runpy, subprocess, sys\nimport h5py, numpy, pyarrow.parquet\n"
-)
+HEADER = "import glob, importlib, os, pathlib, runpy, subprocess, sys\nimport h5py, numpy, pyarrow.parquet\n"
 
 
 def write_text(name, template="<K>", mode=0o644):

@@ -195,7 +195,7 @@ class Journal:
         reads = Reads(folders=self._folders, host=platform.node())
         written = {entry["name"] for entry in entries if entry["kind"] == "written"}
         written_so_far = set()
-        paths = {}
+        paths: dict[tuple[str, str], PathRead] = {}
         for entry in entries:
             kind = entry["kind"]
             name = entry["name"]
