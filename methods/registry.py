@@ -1,4 +1,4 @@
-"""From what a user names to a declared method."""
+"""Finding the method that a user names."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +41,8 @@ def found(wanted: str | Method | Function) -> Iterator[Method]:
 def installed_names() -> list[str]:
     """Methods that other packages offer. One cannot take the place of a built-in method or group."""
     names = entry_points(group=ENTRY_POINT_GROUP).names
-    return sorted(name for name in names if name.lower() not in BUILTIN.keys() | GROUPS.keys())
+    taken = BUILTIN.keys() | GROUPS.keys()
+    return sorted(name for name in names if name.lower() not in taken)
 
 
 def named(name: str) -> Method:

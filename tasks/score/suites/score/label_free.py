@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from scsweep.tasks.prepare.kernels import submatrix
@@ -13,6 +12,7 @@ from scsweep.tasks.score.neighbours import nearest
 from scsweep.tasks.score.sampling import WIDEST_SEARCH, probe_rows, searched
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.suites.held_out.features import held_out_columns
+from scsweep.util.compiling import cached_njit
 
 from .jackknife import Groups, Replicated, jackknife_groups, replicate
 from .parts import COLLAPSED, LEAST_EXPECTED_MIXING, NEIGHBOURS, ONE_BATCH, Parts, batches_of, share_of_like_pairs
@@ -104,7 +104,7 @@ def _agreements(neighbours: np.ndarray, profiles: Profiles, groups: Groups) -> R
     return replicate(agreement, groups)
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _sum_agreements(
     neighbours: np.ndarray,
     kept: np.ndarray,
@@ -138,7 +138,7 @@ def _sum_agreements(
     return n_pairs, total, across, squares
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@cached_njit(nogil=True, fastmath={"reassoc"})
 def _product(matrix: np.ndarray, first: int, second: int) -> float:
     total = 0.0
     for column in range(matrix.shape[1]):
