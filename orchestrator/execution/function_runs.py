@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
+from unittest import mock
 
 import numpy as np
 
@@ -100,6 +101,9 @@ def _run(arguments: EmbedArguments, holder: list["Prepared"], scratch: Path, *, 
         with ExitStack() as stack:
             if arguments.allowance.gpu_share:
                 stack.enter_context(_held_to_share(arguments.allowance.gpu_share))
+            elif interactive and "torch" in method.libraries:
+                # This process may have started CUDA, after which no variable hides the card.
+                stack.enter_context(mock.patch("torch.cuda.is_available", lambda: False))
             function = stack.enter_context(users_function(method, journal, scratch) if journal else method.unpacked())
             return call_method(function, data, method, arguments.seed, arguments.allowance.threads)
 

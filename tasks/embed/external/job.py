@@ -75,7 +75,7 @@ def embed_by_program(
         folder = server.scratch
         (folder / "job.json").write_text(json.dumps(job))
         _write_data(folder, program, prepared, batches)
-        ending = _run(server, method, allowed.seconds)
+        ending = _run(server, method, allowed)
         embedded = _collect(folder, ending.output, len(prepared.cells), used_batches=batches is not None)
         return ProgramRun(embedded, libraries, _text_of(folder / "device.txt") or "cpu", setup_seconds, ending)
 
@@ -109,13 +109,15 @@ def _write_data(folder: Path, program: PackedProgram, prepared: "Prepared", batc
     write_counts(folder, program.declared.format, prepared.all_counts(rows), features, shuffled_batches)
 
 
-def _run(server: ForkServer, method: PackedMethod, seconds: float) -> Ending:
+def _run(server: ForkServer, method: PackedMethod, allowed: Allowance) -> Ending:
     folder = server.scratch
     command = _lay_out(method.program, folder)
     variables = variables_in(method.program.declared.environment) | _OFFLINE | {"PYTHONUNBUFFERED": "1"}
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), variables.get("PYTHONPATH")]))
+    if not allowed.gpu_share:
+        variables["CUDA_VISIBLE_DEVICES"] = ""
     try:
-        return run_command(server, command, folder, variables, seconds)
+        return run_command(server, command, folder, variables, allowed.seconds)
     except ProgramError as error:
         _raise_stated_failure(folder, error.log)
         if error.overdue:

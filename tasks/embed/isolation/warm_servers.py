@@ -29,6 +29,7 @@ _WHERE_IMPORTED = {
     "scvi": ("scvi",),
     "scanpy": ("scanpy",),
 }
+_ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _servers: dict[tuple[str, ...], ForkServer] = {}
 
 
@@ -52,12 +53,15 @@ def server_for(libraries: Collection[str], entry_module: str) -> ForkServer:
 
 def _import(*modules: str) -> None:
     # Otherwise a library that asks torch for a GPU on import would start CUDA.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    was_set = _ASK_NVML in os.environ
+    os.environ[_ASK_NVML] = "1"
     gc.disable()
     for module in modules:
         with suppress(Exception):  # The run that needs it reports this.
             importlib.import_module(module)
     gc.enable()
+    if not was_set:
+        del os.environ[_ASK_NVML]
 
 
 def _start_numba() -> None:
