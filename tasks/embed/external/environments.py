@@ -14,7 +14,7 @@ from scsweep.errors import ProgramError
 from scsweep.methods.program import Environment
 from scsweep.tasks.embed.isolation.client import ForkServer
 from scsweep.util.atomic import replacing
-from scsweep.util.cache import cache_folder
+from scsweep.util.cache import cache_folder, make_in_cache
 from scsweep.util.hashing import digest
 
 from .process import run_command
@@ -64,7 +64,7 @@ def variables_in(environment: Environment) -> dict[str, str]:
 def build(environment: Environment, launch_id: str) -> dict[str, str]:
     """Gives the versions of all that it holds. A failed build is not tried again in the same launch."""
     prefix = _prefix(environment)
-    prefix.parent.mkdir(parents=True, exist_ok=True)
+    make_in_cache(prefix.parent)
     with FileLock(prefix.with_suffix(".lock")):
         if not is_built(environment):
             _build_once(environment, prefix, launch_id)

@@ -19,7 +19,7 @@ from scsweep.tasks.embed.reads.record import Reads
 from scsweep.tasks.embed.reads.tools import tools_in
 from scsweep.tasks.embed.stage import Embedded, batches_shown
 from scsweep.tasks.embed.validation import varying_embedding
-from scsweep.util.cache import cache_folder
+from scsweep.util.cache import cache_folder, make_in_cache
 
 from .environments import build, has_tool, variables_in
 from .exchange import read_embedding, read_notes, write_counts
@@ -69,9 +69,7 @@ def embed_by_program(
         "gpu_share": allowed.gpu_share,
     }
     # Not the temporary folder, which is often small or held in memory.
-    jobs_folder = cache_folder() / "jobs"
-    jobs_folder.mkdir(parents=True, exist_ok=True)
-    with ForkServer(scratch_in=jobs_folder) as server:
+    with ForkServer(scratch_in=make_in_cache(cache_folder() / "jobs")) as server:
         folder = server.scratch
         (folder / "job.json").write_text(json.dumps(job))
         _write_data(folder, program, prepared, batches)
