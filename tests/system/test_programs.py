@@ -28,7 +28,7 @@ for _, cell, count in entries:
     totals[cell - 1] += count
 rows = [[cell["cell"], total * factor, job["seed"] + pinned.VALUE] for cell, total in zip(cells, totals)]
 csv.writer(open("embedding.csv", "w")).writerows(rows[::-1])
-json.dump({"pid": os.getpid(), "genes": size[0]}, open("notes.json", "w"))
+json.dump({"pid": os.getpid(), "genes": size[0], "solver": "sums"}, open("notes.json", "w"))
 """
 MATCHING = """
 from scsweep_job import Job
@@ -91,6 +91,7 @@ def test_a_program_gets_all_counts_in_its_environment_and_its_rows_are_matched_b
         z = results.embedding("a", "totals", seed)
         assert np.array_equal(z, np.column_stack([counts.loc[z.index].sum(axis=1) / 2, np.full(80, 100 + seed)]))
     assert cells.loc["totals", "note.pid"].nunique() == 2 and (cells.loc["totals", "note.genes"] == 1000).all()
+    assert set(cells.loc["totals", "note.solver"]) == {"sums"}
     store = Store(folder / "out")
     libraries = [store.read("embeddings", path.stem).info["libraries"] for path in shards(folder / "out", "embeddings")]
     assert sum(versions.get("pinned") == "1.0" for versions in libraries) == 2

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import io, sparse
 
 from scsweep.errors import DatasetError, EmbeddingError
 from scsweep.methods.program import Format
+from scsweep.tasks.embed.notes import storable_notes
 from scsweep.util import delimited
 
 _FIRST_ROW = re.compile(r' *"?cell\d+"?[ ,;\t]')
@@ -93,9 +95,9 @@ def _from_table(file: Path) -> tuple[pd.Index, np.ndarray]:
     return table.index.astype(str).str.strip(), table.to_numpy(dtype=np.float64)
 
 
-def read_notes(folder: Path) -> dict[str, float]:
+def read_notes(folder: Path) -> dict[str, Any]:
     file = folder / "notes.json"
     try:
-        return {name: float(value) for name, value in json.loads(file.read_bytes()).items()} if file.exists() else {}
-    except (ValueError, TypeError, AttributeError):
-        raise EmbeddingError('notes.json must hold names and numbers, such as {"loss": 0.2}.') from None
+        return storable_notes(json.loads(file.read_bytes())) if file.exists() else {}
+    except (ValueError, AttributeError):
+        raise EmbeddingError('notes.json must hold names and values, such as {"loss": 0.2}.') from None

@@ -82,9 +82,11 @@ def _place(file: Path, target: Path, *, unpack: bool) -> None:
     if not unpack:
         shutil.move(file, target)
         return
-    Unpacker(file, file.parent).unpack(file, unpacked := file.with_name(".unpacked"))
-    top = list(unpacked.iterdir())
-    root = top[0] if len(top) == 1 and top[0].is_dir() else unpacked
+    unpacked = file.with_name(".unpacked")
+    Unpacker(file, file.parent).unpack(file, unpacked)
+    entries = list(unpacked.iterdir())
+    is_one_folder = len(entries) == 1 and entries[0].is_dir()
+    root = entries[0] if is_one_folder else unpacked
     shutil.copytree(root, target, copy_function=shutil.move, dirs_exist_ok=True)
 
 
