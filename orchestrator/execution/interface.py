@@ -56,6 +56,8 @@ class Job:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """Handles of what earlier jobs kept. The function gets the objects themselves."""
     on_driver_node: bool = False
+    starts_own_process: bool = False
+    """Whether its work is done in a new process anyway, so that a warm worker serves a request for a fresh one."""
 
 
 class Started(NamedTuple):

@@ -86,6 +86,8 @@ class RayExecutor(Executor):
             actor = self._pool.take(request)
             stream = actor.handle.run.remote(call, *job.inputs.values())
         else:
+            if job.starts_own_process:
+                request = request._replace(fresh=False)
             configure = self._cpu_task if request.fresh else self._cached_cpu_task
             stream = configure(request, on_driver_node=job.on_driver_node).remote(call, *job.inputs.values())
         self._by_stream[stream] = _Submitted(job, actor)

@@ -84,7 +84,7 @@ class TaskInputs:
         batches = codes_of(self._cells(dataset.cells_key).columns, BATCH)
         arguments = jobs.EmbedArguments(run.embed_key, method, run.seed, batches, allowance)
         inputs = {jobs.MATRICES: self._prepared[dataset.prepare_key][jobs.MATRICES]}
-        return Job(jobs.embed_job, arguments, request, inputs)
+        return Job(jobs.embed_job, arguments, request, inputs, starts_own_process=True)
 
     def _score_job(self, attempt: Attempt) -> Job:
         run = attempt.task.run
