@@ -139,7 +139,8 @@ def _noted_warnings() -> Iterator[list[str]]:
 
     def note_and_show(message: Warning | str, category: type[Warning], *where: Any) -> None:
         text = f"{category.__name__}: {message}"[:_LONGEST_WARNING]
-        if text not in noted and len(noted) < _KEPT_WARNINGS:
+        is_about_an_api = issubclass(category, FutureWarning | DeprecationWarning)
+        if not is_about_an_api and text not in noted and len(noted) < _KEPT_WARNINGS:
             noted.append(text)
         show(message, category, *where)
 
