@@ -57,7 +57,6 @@ class Program:
     assets: Mapping[str, Published]
     """By the setting that names each one's folder."""
     format: Format
-    needs_batches: bool
     defaults: Mapping[str, Any]
 
     @property
@@ -155,7 +154,6 @@ def program(
         ),
         assets=assets,
         format=format,
-        needs_batches=needs_batches,
         defaults=defaults,
     )
     declared = method(
@@ -166,7 +164,7 @@ def program(
         uses_batches=uses_batches or needs_batches,
         **declaration,
     )
-    return replace(declared, description=description)
+    return replace(declared, description=description, needs_batches=needs_batches)
 
 
 def _check_options(name: str, declaration: Mapping[str, Any]) -> None:

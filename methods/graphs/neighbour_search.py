@@ -2,9 +2,10 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
+
+from scsweep.util.compiling import cached_njit
 
 EXACT_UP_TO = 30_000
 RECALL = 0.98
@@ -102,7 +103,7 @@ def _search(points: np.ndarray, queries: np.ndarray, start: int, end: int, squar
             _keep_nearest(asking @ doubled, asking, rows, norms, first, squares, found)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@cached_njit(nogil=True, fastmath={"reassoc"})
 def _keep_nearest(products: Any, asking: Any, queries: Any, norms: Any, first: int, squares: Any, found: Any) -> None:
     last = squares.shape[1] - 1
     for row, query in enumerate(queries):

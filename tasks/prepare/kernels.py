@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
+from scsweep.util.compiling import cached_njit
+
 _ROWS_PER_BLOCK = 512
 _ENTRIES_PER_BLOCK = 2**16
-_pass = numba.njit(cache=True, nogil=True, error_model="numpy")
+_pass = cached_njit(nogil=True, error_model="numpy")
 
 
 class Values(NamedTuple):

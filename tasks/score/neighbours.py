@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from scsweep.util.compiling import cached_njit
 
 _BLOCK_ENTRIES = 2**22
 
@@ -50,7 +51,7 @@ def nearest(points: np.ndarray, k: int) -> Neighbours:
     return found
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@cached_njit(nogil=True, fastmath={"reassoc"})
 def _refine(
     points: np.ndarray,
     start: int,

@@ -2,9 +2,10 @@
 
 from functools import cached_property
 
-import numba
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
+
+from scsweep.util.compiling import cached_njit
 
 
 def _sort_keys(distances: np.ndarray) -> tuple[np.ndarray, int]:
@@ -51,7 +52,7 @@ class Pairwise:
         return _mean_ranks(keys, bits)
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _mean_ranks(keys: np.ndarray, bits: int) -> np.ndarray:
     ranks = np.empty(len(keys))
     mask = (1 << bits) - 1

@@ -12,6 +12,8 @@ from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
 from sklearn.manifold import spectral_embedding
 
+from scsweep.util.compiling import cached_njit
+
 _EPOCHS = 500
 _NEGATIVES = 5
 _MAX_FORCE = 4
@@ -98,7 +100,7 @@ def _force(layout: np.ndarray, i: int, j: int, table: np.ndarray, step: np.float
     return step * min(max(strength * dx, -limit), limit), step * min(max(strength * dy, -limit), limit)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@cached_njit(nogil=True, fastmath=True)
 def _optimise(
     layout: np.ndarray,
     ends: np.ndarray,

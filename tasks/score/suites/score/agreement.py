@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from scsweep.tasks.score.neighbours import row_blocks
 from scsweep.tasks.score.settings import Scoring
+from scsweep.util.compiling import cached_njit
 
 from .parts import NEIGHBOURS
 from .profiles import Profiles
@@ -85,7 +85,7 @@ def wide_agreement(partners: Partners, kept: np.ndarray, batches: np.ndarray) ->
     return Agreement(*_average(*partners, kept, batches, max(_WIDE_SHARE * kept.sum(), float(NEIGHBOURS))))
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _average(
     cells: np.ndarray, agreement: np.ndarray, weight: np.ndarray, kept: np.ndarray, batches: np.ndarray, reach: float
 ) -> tuple[float, float, float]:
@@ -107,7 +107,7 @@ def _average(
     return total / max(n_pairs, 1), n_across / max(n_pairs, 1), total_across / max(n_across, 1)
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _agreements(neighbours: np.ndarray, values: np.ndarray, leverage: np.ndarray, batches: np.ndarray) -> np.ndarray:
     found = np.empty(neighbours.shape, np.float32)
     for cell in range(len(neighbours)):
@@ -118,7 +118,7 @@ def _agreements(neighbours: np.ndarray, values: np.ndarray, leverage: np.ndarray
     return found
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@cached_njit(nogil=True, fastmath={"reassoc"})
 def _product(matrix: np.ndarray, first: int, second: int) -> float:
     total = 0.0
     for column in range(matrix.shape[1]):
@@ -126,7 +126,7 @@ def _product(matrix: np.ndarray, first: int, second: int) -> float:
     return total
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@cached_njit(nogil=True, fastmath={"reassoc"})
 def _squared_distances(origins: np.ndarray, points: np.ndarray, others: np.ndarray) -> np.ndarray:
     squares = np.empty(others.shape)
     for row in range(len(others)):
