@@ -1,5 +1,5 @@
 # The image of rayjob.yaml. From the root of the checkout: docker build -f clusters/Dockerfile -t REGISTRY/scsweep .
-FROM python:3.11
+FROM python:3.14
 COPY pyproject.toml constraints.txt README.md /src/
 COPY scsweep /src/scsweep
 COPY orchestrator /src/orchestrator

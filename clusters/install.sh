@@ -6,7 +6,7 @@ environment=$HOME/scsweep-env
 
 python3 -m pip install --quiet --upgrade --target "$HOME/.scsweep-uv" uv
 uv=$HOME/.scsweep-uv/bin/uv
-[ -d "$environment" ] || "$uv" venv --python 3.11 "$environment"
+[ -d "$environment" ] || "$uv" venv --python 3.14 "$environment"
 "$uv" pip install --python "$environment" --constraint "$checkout/constraints.txt" --reinstall-package scsweep \
   "$checkout[cluster]" "$@"
 
