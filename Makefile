@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PACKAGES := orchestrator analysis tasks methods cohort
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-integration test-system test-long test-environments test-unpinned lint typecheck bench
+.PHONY: install demo test test-integration test-system test-long test-environments test-unpinned lint typecheck bench gpu
 
 install: $(VENV)/installed
 
@@ -52,3 +52,11 @@ bench: install
 	$(BIN)/python -m benchmarks.training $(DATA)
 	$(BIN)/python -m benchmarks.scoring $(DATA)
 	$(BIN)/python -m benchmarks.preparing runs/bench
+
+# It installs nothing, so that it runs on a borrowed machine with that machine's own torch: see docs/gpu.md.
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+
+gpu:
+	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch finds no GPU. Name a Python whose torch does: make gpu GPU_PYTHON=PATH")'
+	OMP_NUM_THREADS=1 $(GPU_PYTHON) -m pytest --noconftest tests/gpu tests/unit/methods/test_training_step.py -k "cuda or not test_training_step"
+	$(GPU_PYTHON) -m benchmarks.gpu

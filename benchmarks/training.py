@@ -1,6 +1,6 @@
 """Time a training step of each encoder beside a plain PyTorch Geometric loop of the same model, on one thread.
 
-python -m benchmarks.training [--device cuda] [COUNTS.h5ad | PCS.npy] [--encoders gat,gcn]
+python -m benchmarks.training [COUNTS.h5ad | PCS.npy] [--encoders gat,gcn]
 """
 
 import argparse
@@ -29,21 +29,21 @@ def components(path: Path | None) -> np.ndarray:
     return leading_components(path, 50)
 
 
-def ours(encoder: str, pcs: np.ndarray, device: str, steps: int) -> np.ndarray:
+def ours(encoder: str, pcs: np.ndarray, steps: int) -> np.ndarray:
     return BUILTIN["ccvgae"](
-        Data(pcs, pcs, "rna", np.array([])), seed=0, encoder=encoder, epochs=steps // 10, device=device
+        Data(pcs, pcs, "rna", np.array([])), seed=0, encoder=encoder, epochs=steps // 10, device="cpu"
     )
 
 
-def plain(encoder: str, pcs: np.ndarray, device: str, steps: int) -> np.ndarray:
-    return plain_model.fit_transform(encoder, pcs, Data(pcs, pcs, "rna", np.array([])).graph, steps, 0, device)
+def plain(encoder: str, pcs: np.ndarray, steps: int) -> np.ndarray:
+    return plain_model.fit_transform(encoder, pcs, Data(pcs, pcs, "rna", np.array([])).graph, steps, 0)
 
 
-def compare_steps(pcs: np.ndarray, encoders: list[str], device: str) -> None:
+def compare_steps(pcs: np.ndarray, encoders: list[str]) -> None:
     """A run of 10 steps is subtracted, which leaves out the graph, the set-up and the final pass."""
     for encoder in encoders:
         runs: list[Callable[[], Any]] = [
-            partial(way, encoder, pcs, device, n) for way in (plain, ours) for n in (10, STEPS + 10)
+            partial(way, encoder, pcs, n) for way in (plain, ours) for n in (10, STEPS + 10)
         ]
         runs[0](), runs[2]()
         seconds = alternating(runs, repeats=3)
@@ -55,8 +55,7 @@ if __name__ == "__main__":
     pin_this_process()
     parser = argparse.ArgumentParser()
     parser.add_argument("file", nargs="?", type=Path)
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--encoders", default=",".join(ENCODERS))
     given = parser.parse_args()
     points = components(given.file)
-    compare_steps(points, given.encoders.split(","), given.device)
+    compare_steps(points, given.encoders.split(","))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -20,14 +20,10 @@ def reproducible(seed: int, device: str) -> Iterator[None]:
     """Seed torch, undo what an earlier method may have set in this process, and restore both after."""
     on_gpu = device == "cuda"
     dtype = torch.get_default_dtype()
-    deterministic = torch.are_deterministic_algorithms_enabled()
     torch.set_default_dtype(torch.float32)
-    if on_gpu:
-        # Otherwise CUDA adds a cell's messages in a different order each time.
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True, warn_only=True)
     try:
         with (
+            _repeatable_cuda() if on_gpu else nullcontext(),
             torch.random.fork_rng(devices=[torch.cuda.current_device()] if on_gpu else []),
             torch.enable_grad(),
         ):
@@ -35,5 +31,31 @@ def reproducible(seed: int, device: str) -> Iterator[None]:
             yield
     finally:
         torch.set_default_dtype(dtype)
-        if on_gpu:
-            torch.use_deterministic_algorithms(deterministic)
+
+
+@contextmanager
+def _repeatable_cuda() -> Iterator[None]:
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    only_warns = torch.is_deterministic_algorithms_warn_only_enabled()
+    # Otherwise CUDA adds a cell's messages in a different order each time.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    matmul = torch.backends.cuda.matmul
+    # torch 2.9 renamed this switch, and refuses to read the old one once the new one has been set.
+    full_precision = ("fp32_precision", "ieee") if torch.__version__ >= "2.9" else ("allow_tf32", False)
+    try:
+        # Deterministic mode would also fill every new tensor, which costs a kernel each.
+        with _set(matmul, *full_precision), _set(torch.utils.deterministic, "fill_uninitialized_memory", False):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(deterministic, warn_only=only_warns)
+
+
+@contextmanager
+def _set(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)

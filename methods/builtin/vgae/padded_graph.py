@@ -1,5 +1,6 @@
 """A subgraph with the same number of edge slots for every cell, for a GPU: no scatters, and no waits for the host."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,9 @@ from torch.nn import functional
 
 from .graph import Graph
 from .subgraphs import Draw
+
+# Each new width makes a GPU record its steps again.
+_WIDTH_MULTIPLE = 16
 
 
 class Slots(NamedTuple):
@@ -19,12 +23,12 @@ class Slots(NamedTuple):
     weights: Tensor
 
 
-def slots_of(draw: Draw) -> Slots:
+def slots_of(draw: Draw, least_width: int = 0) -> Slots:
     """For all the steps of a draw."""
     assert draw.starts is not None and draw.sources is not None and draw.weights is not None
     device = draw.cells.device
     degrees = draw.starts.diff()
-    width = int(degrees.max())
+    width = max(least_width, math.ceil(int(degrees.max()) / _WIDTH_MULTIPLE) * _WIDTH_MULTIPLE)
     sizes = torch.tensor(draw.sizes, device=device)
     # For each cell: the row at which its step begins, and its position within that step.
     firsts = (sizes.cumsum(dim=0) - sizes).repeat_interleave(sizes)

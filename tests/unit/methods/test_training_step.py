@@ -1,6 +1,6 @@
 """The step's own loops against stock torch and PyTorch Geometric, values and gradients, on any GPU too.
 
-Nothing here needs Ray, anndata or the shared fixtures, so it also runs with --noconftest.
+`make gpu` runs the CUDA cases without the shared fixtures, so nothing here may need them, Ray or anndata.
 """
 
 from itertools import islice
@@ -15,6 +15,7 @@ from torch import nn
 from torch.distributions import NegativeBinomial
 from torch_geometric.utils import from_scipy_sparse_matrix
 
+from benchmarks.autoencoders import AUTOENCODERS
 from benchmarks.plain_model import stock_call
 from scsweep.methods.builtin.encoders import ENCODERS
 from scsweep.methods.builtin.vgae import negative_binomial, steps, training
@@ -23,7 +24,6 @@ from scsweep.methods.builtin.vgae.layers import GraphLayer
 from scsweep.methods.builtin.vgae.subgraphs import SubgraphSampler
 from scsweep.methods.contract import Data
 from scsweep.methods.graphs.cell_graph import cell_graph, knn_graph
-from scsweep.methods.groups import BUILTIN
 from tests.unit.methods.subgraphs import whole
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -106,7 +106,8 @@ def test_activation_is_batch_norm_relu_and_dropout(dropout):
 def test_a_step_has_just_the_edges_among_its_cells(size, walks_above, device):
     graph = cell_graph("gaussian", POINTS, 5)
     draws = SubgraphSampler(120, graph, size, walks_above, 3, seed=0).draws(device)
-    for cells, padded in islice(steps.padded_batches(torch.arange(120, device=device), draws), 0, 2000, 133):
+    for tables in islice(steps.padded_tables(draws), 0, 2000, 133):
+        cells, padded = steps.padded_batch(torch.arange(120, device=device), *tables)
         n = len(cells)
         assert (cells.diff() > 0).all() and (n == min(size, 120) or walks_above == 100)
         x = torch.eye(n, device=device)[:, None].requires_grad_()
@@ -134,29 +135,29 @@ def test_walks_keep_neighbours_that_uniform_draws_lose():
     assert neighbours[12_000] < 1 < 2 < neighbours[11_999]
 
 
-def trained(name, device, seed=0):
+def test_slots_widen_for_a_draw_that_needs_it_and_never_narrow():
+    graphs = [knn_graph(POINTS, k) for k in (2, 40, 2)]
+    draws = (next(SubgraphSampler(120, graph, 120, 3000, 3, seed=0).draws("cpu")) for graph in graphs)
+    widths = [sources.shape[1] for _, sources, *_ in steps.padded_tables(draws)]
+    assert widths == sorted(widths) and len(set(widths)) == 2
+    assert widths[0] < np.diff(graphs[1].indptr).max() <= widths[-1]
+
+
+def trained(name):
     points, types = make_blobs(600, 30, centers=5, random_state=0)
     points = (points / 4).astype(np.float32)
     x = sparse.csr_matrix(points.clip(0)) if name == "ccvgae-genes" else points
     settings = {"walks_above": 500} if name == "ccvgae" else {}
     data = Data(x, points, "rna", np.array([]))
-    return BUILTIN[name](data, seed=seed, epochs=2, lr=3e-3, subgraph_size=100, device=device, **settings), types
+    return AUTOENCODERS[name](data, seed=0, epochs=2, lr=3e-3, subgraph_size=100, device="cpu", **settings), types
 
 
 @pytest.mark.parametrize("name", ["ccvgae", "ccvgae-genes", "ccvgae-cheb", "vae"])
 def test_training_on_a_gpus_batches_equals_training_on_a_cpus(name, monkeypatch):
-    expected, types = trained(name, "cpu")
-    monkeypatch.setattr(
-        training, "sparse_batches", lambda x, draws: steps.padded_batches(training._dense_on("cpu", x), draws)
-    )
-    found = trained(name, "cpu")[0]
+    expected, types = trained(name)
+    monkeypatch.setattr(training, "_sparse_steps", training._padded_steps)
+    monkeypatch.setattr(training, "_MOST_CELLS_REPLAYED", 0)
+    found = trained(name)[0]
     # Adam turns the rounding of a gradient that is truly 0, as of a bias before a batch norm, into whole steps.
     assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected - expected.mean(axis=0))
     assert name == "vae" or silhouette_score(found, types) > 0.2
-
-
-@gpu
-@pytest.mark.parametrize("name", [name for name, method in BUILTIN.items() if "subgraph_size" in method.parameters])
-def test_a_gpu_is_seeded(name):
-    first, again, other = (trained(name, "cuda", seed)[0] for seed in (0, 0, 1))
-    assert np.array_equal(first, again) and not np.allclose(first, other)
