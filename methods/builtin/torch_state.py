@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -40,15 +40,22 @@ def _repeatable_cuda() -> Iterator[None]:
     # Otherwise CUDA adds a cell's messages in a different order each time.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True, warn_only=True)
-    matmul = torch.backends.cuda.matmul
-    # torch 2.9 renamed this switch, and refuses to read the old one once the new one has been set.
-    full_precision = ("fp32_precision", "ieee") if torch.__version__ >= "2.9" else ("allow_tf32", False)
     try:
         # Deterministic mode would also fill every new tensor, which costs a kernel each.
-        with _set(matmul, *full_precision), _set(torch.utils.deterministic, "fill_uninitialized_memory", False):
+        with _full_precision(), _set(torch.utils.deterministic, "fill_uninitialized_memory", False):
             yield
     finally:
         torch.use_deterministic_algorithms(deterministic, warn_only=only_warns)
+
+
+def _full_precision() -> AbstractContextManager[None]:
+    """Since 2.9 torch has two switches for TF32. It refuses to read the old one once the new one has turned TF32 on."""
+    matmul = torch.backends.cuda.matmul
+    try:
+        uses_tf32 = matmul.allow_tf32
+    except RuntimeError:
+        return _set(matmul, "fp32_precision", "ieee")
+    return _set(matmul, "allow_tf32", False) if uses_tf32 else nullcontext()
 
 
 @contextmanager

@@ -15,12 +15,13 @@ from torch import nn
 from torch.distributions import NegativeBinomial
 from torch_geometric.utils import from_scipy_sparse_matrix
 
-from benchmarks.autoencoders import AUTOENCODERS
+from benchmarks.autoencoders import AUTOENCODERS, parts_of
 from benchmarks.plain_model import stock_call
 from scsweep.methods.builtin.encoders import ENCODERS
 from scsweep.methods.builtin.vgae import negative_binomial, steps, training
 from scsweep.methods.builtin.vgae.activation import Activation
 from scsweep.methods.builtin.vgae.layers import GraphLayer
+from scsweep.methods.builtin.vgae.model import Autoencoder
 from scsweep.methods.builtin.vgae.subgraphs import SubgraphSampler
 from scsweep.methods.contract import Data
 from scsweep.methods.graphs.cell_graph import cell_graph, knn_graph
@@ -141,6 +142,18 @@ def test_slots_widen_for_a_draw_that_needs_it_and_never_narrow():
     widths = [sources.shape[1] for _, sources, *_ in steps.padded_tables(draws)]
     assert widths == sorted(widths) and len(set(widths)) == 2
     assert widths[0] < np.diff(graphs[1].indptr).max() <= widths[-1]
+
+
+@pytest.mark.parametrize("name", AUTOENCODERS)
+def test_a_padded_step_reads_no_value_on_the_host(name):
+    """A CUDA graph could not record that. Tensors on the meta device have no values, so reading one raises."""
+    x, sampler, architecture, weights = parts_of(name, Data(POINTS, POINTS, "rna", np.array([])))
+    tables = next(steps.padded_tables(sampler.draws("cpu")))
+    model = Autoencoder(x.shape[1], architecture).to("meta")
+    model.activations = nn.ModuleList([nn.BatchNorm1d(architecture.n_hidden, device="meta") for _ in model.layers])
+    loss = model.loss(*steps.padded_batch(*(tensor.to("meta") for tensor in (x, *tables))), weights, len(x))
+    loss.backward()
+    assert model.output.weight.grad.is_meta
 
 
 def trained(name):
