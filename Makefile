@@ -54,7 +54,7 @@ bench: install
 	$(BIN)/python -m benchmarks.preparing runs/bench
 
 # It installs nothing, so that it runs on a borrowed machine with that machine's own torch: see docs/gpu.md.
-GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) python3)
 
 gpu:
 	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch finds no GPU. Name a Python whose torch does: make gpu GPU_PYTHON=PATH")'

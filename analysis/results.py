@@ -36,7 +36,7 @@ class Results(SweepSummary):
         gene_sets: str | Path | None = None,
         markers: str | Path | None = None,
         tissue: str | None = None,
-    ) -> "CaseStudy":
+    ) -> CaseStudy:
         """The genes and processes behind an embedding's dimensions, and cell states where there are no labels.
 
         `gene_sets` (a GMT file) and `markers` (a table of cell_type and gene) replace the shipped ones for human

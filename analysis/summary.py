@@ -116,7 +116,7 @@ class SweepSummary(StoredSweep):
         return with_scores(self.manifest, self._results, self.annotations)
 
     @cached_property
-    def _rankings(self) -> list["Rankings"]:
+    def _rankings(self) -> list[Rankings]:
         from .stats.ranks import Rankings
         from .stats.scores import score_tables
 

@@ -24,7 +24,7 @@ class CellTable:
     rows: pd.DataFrame
 
     @classmethod
-    def read(cls, path: Path) -> "CellTable":
+    def read(cls, path: Path) -> CellTable:
         outline = delimited.outline(path)
         records = delimited.records(path, outline.body(path), outline.separator)
         rows = [delimited.padded(path, record, len(outline.header)) for record in records]

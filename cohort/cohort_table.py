@@ -25,7 +25,7 @@ class CohortTable:
     rows: list[delimited.Record]
 
     @classmethod
-    def read(cls, path: Path) -> "CohortTable":
+    def read(cls, path: Path) -> CohortTable:
         """The header is the first row with a column for the source."""
         lines = [line for line in delimited.lines(path) if not delimited.is_comment(line[1])]
         for position, (_, line) in enumerate(lines):

@@ -31,7 +31,7 @@ class Counts:
     var: pd.DataFrame | None = None
 
     @classmethod
-    def of_modality(cls, matrix: sparse.csr_matrix, var: pd.DataFrame, modality: str, location: str) -> "Counts":
+    def of_modality(cls, matrix: sparse.csr_matrix, var: pd.DataFrame, modality: str, location: str) -> Counts:
         keep = features.of_modality(var, modality)
         if not keep.all():
             matrix = matrix[:, keep]

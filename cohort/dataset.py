@@ -41,7 +41,7 @@ class Dataset(ReadingOptions, BaseModel):
     exclude: str | None = None
     """Why it is left out of tests and ranks."""
 
-    def for_modality(self, modality: str) -> "Dataset":
+    def for_modality(self, modality: str) -> Dataset:
         """One half of a multiome."""
         return self.model_copy(update={"id": f"{self.id}_{modality}", "modality": modality})
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -77,7 +76,7 @@ _BARE_MITOCHONDRIAL = (
 _SPECIES_OF_ID = {"ENSG": "human", "ENSMUSG": "mouse", "ENSRNOG": "rat"}
 _SPECIES_OF_SYMBOL = {r"(?i)\d{7}[A-Z]\d\dRik$": "mouse", r"^(?:RGD\d{7}|AABR\d{8})": "rat"}
 
-Names: TypeAlias = Sequence[str] | pd.Index | pd.Series
+type Names = Sequence[str] | pd.Index | pd.Series
 
 
 def _matching(names: Names, pattern: str) -> np.ndarray:

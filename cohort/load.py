@@ -147,7 +147,7 @@ def _stored(folder: Path, state: str) -> list[_Converted] | None:
         description = json.loads((folder / _DESCRIPTION).read_text())
         parts = [_Converted(**part) for part in description["parts"]]
         whole = all((folder / part.file).stat().st_size == part.size for part in parts)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return parts if whole and description["state"] == state else None
 

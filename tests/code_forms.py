@@ -55,6 +55,24 @@ class Config(pydantic.BaseModel):
     k: int = <K>
 def mine(data): return Config().k
 """,
+    "names for type checkers only": """
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+if TYPE_CHECKING:
+    from scsweep import Data
+@dataclass
+class Config:
+    data: Data | None = None
+    k: int = <K>
+def mine(data: Data, *, seed: int) -> Data: return Config().k
+""",
+    "class annotation": """
+from typing import Annotated, get_type_hints
+K = <K>
+class Config:
+    k: Annotated[int, K]
+def mine(data): return get_type_hints(Config, include_extras=True)["k"].__metadata__[0]
+""",
     "keyword's name": """
 def number(**named): return int(next(iter(named))[1:])
 def mine(data): return number(k<K>=0)

@@ -64,5 +64,5 @@ def _set_aside_unrecorded(folder: Path, sweep_folder: Path) -> bool:
 def _has_our_catalogue(folder: Path) -> bool:
     try:
         return json.loads((folder / CATALOGUE).read_bytes())["generator"].startswith("scsweep ")
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError:
         return False

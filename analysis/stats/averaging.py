@@ -1,13 +1,9 @@
 """How values are averaged: over a run's seeds, then over the datasets of a study, then over studies."""
 
-from typing import TypeVar
-
 import numpy as np
 import pandas as pd
 
 from scsweep.tasks.store.manifest import Manifest
-
-_Table = TypeVar("_Table", pd.DataFrame, pd.Series)
 
 
 def study_units(manifest: Manifest) -> pd.Series:
@@ -32,7 +28,7 @@ def study_means(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.bincount(study, weights=values) / sizes
 
 
-def mean_by_study(by_dataset: _Table, units: pd.Series) -> _Table:
+def mean_by_study[Table: (pd.DataFrame, pd.Series)](by_dataset: Table, units: pd.Series) -> Table:
     """`study_means` of each column of a table that is indexed by dataset. Missing values are left out."""
     return by_dataset.groupby(units[by_dataset.index].to_numpy()).mean()
 

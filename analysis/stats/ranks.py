@@ -39,7 +39,7 @@ class Rankings:
         self.table = table
         self.headlines = {basis.name: Headline(table, basis.metric(), basis.highest) for basis in (LABELS, HELD_OUT)}
 
-    def by(self, basis: str | None) -> list["Ranking"]:
+    def by(self, basis: str | None) -> list[Ranking]:
         """None ranks each dataset on the best basis that it has."""
         return [Ranking(self, field) for field in fields(self.table, self.headlines, basis)]
 
@@ -51,7 +51,7 @@ class Rankings:
                 table = pd.concat([table, *self._never_measured(rankings, table.iloc[0])], ignore_index=True)
             yield table
 
-    def _never_measured(self, rankings: list["Ranking"], first_row: pd.Series) -> Iterator[pd.DataFrame]:
+    def _never_measured(self, rankings: list[Ranking], first_row: pd.Series) -> Iterator[pd.DataFrame]:
         """A row without a place for each method that is in no ranking, so that none goes missing."""
         ranked = {method for ranking in rankings for method in ranking.field.methods}
         runs = self.table.runs
@@ -67,7 +67,7 @@ class Rankings:
                 yield pd.DataFrame([row])
 
 
-def main_ranking(rankings: list["Ranking"]) -> "Ranking | None":
+def main_ranking(rankings: list[Ranking]) -> Ranking | None:
     """The one that the answer rests on: of those that compare any methods, the first with the most studies."""
     return max(rankings, key=lambda ranking: (len(ranking.field.methods) > 1, ranking.n_studies), default=None)
 

@@ -65,7 +65,7 @@ class Estimate(NamedTuple):
     degrees_of_freedom: float = np.nan
 
     @classmethod
-    def of_mean(cls, values: np.ndarray) -> "Estimate":
+    def of_mean(cls, values: np.ndarray) -> Estimate:
         if len(values) < 2:
             return cls(float(values.mean()))
         return cls(float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))), len(values) - 1)

@@ -58,7 +58,7 @@ class Sample:
     def species(self) -> str | None:
         return features.species(self.data.var) if self.modality == "rna" else None
 
-    def may_be_of_species_of(self, other: "Sample") -> bool:
+    def may_be_of_species_of(self, other: Sample) -> bool:
         return not (self.species and other.species) or self.species == other.species
 
     @cached_property

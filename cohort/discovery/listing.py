@@ -19,7 +19,7 @@ class Source:
     """Further files, which were not downloaded or unpacked, with the reason."""
 
     @classmethod
-    def local(cls, path: Path) -> "Source":
+    def local(cls, path: Path) -> Source:
         if path.is_dir():
             return cls(files_under(path))
         beside = path.parent.iterdir() if format_of(path.name) == "mtx" else ()

@@ -37,7 +37,7 @@ class Parts:
     parts: Any
 
     @classmethod
-    def of(cls, data: AnnData, name: str = "The AnnData") -> "Parts":
+    def of(cls, data: AnnData, name: str = "The AnnData") -> Parts:
         data = data.to_memory() if data.isbacked else data
         # From anndata 0.13 on, X is also the layer None.
         layers = {layer: values for layer, values in data.layers.items() if layer is not None}

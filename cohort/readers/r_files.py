@@ -45,9 +45,9 @@ class RValue:
     value: Any
     """An array for a vector, a list for a list, a dict for a pairlist or an environment, and otherwise None."""
     _attributes: RObject | None = field(default=None, repr=False)
-    _budget: "_Budget | None" = field(default=None, repr=False)
+    _budget: _Budget | None = field(default=None, repr=False)
 
-    def __getitem__(self, name: str) -> "RValue":
+    def __getitem__(self, name: str) -> RValue:
         """An attribute, which is also how S4 stores a slot. Its value is None if there is none."""
         found = _pairs(self._attributes).get(name)
         return RValue(None) if found is None else _plain(found, self._budget)
@@ -59,10 +59,10 @@ class RValue:
     def texts(self) -> list[str]:
         return [] if self.value is None else [str(text) for text in self.value]
 
-    def elements(self) -> list["RValue"]:
+    def elements(self) -> list[RValue]:
         return [_plain(element, self._budget) for element in self.value] if isinstance(self.value, list) else []
 
-    def items(self) -> dict[str, "RValue"]:
+    def items(self) -> dict[str, RValue]:
         """Of a list, where elements without names are numbered from 1; or of a pairlist or an environment."""
         if isinstance(self.value, dict):
             return {name: _plain(element, self._budget) for name, element in self.value.items()}

@@ -21,7 +21,7 @@ def locate(identifier: str) -> tuple[str, str | None]:
     try:
         version = _newest(json.loads(reply))
         urls = [asset["url"] for asset in version.get("assets", []) if asset["filetype"] == "H5AD"]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise DatasetError(
             f"CELLxGENE's reply about {identifier} describes no dataset. Try again later, or give a local file."
         ) from None

@@ -15,7 +15,7 @@ class Listing:
     study: str | None = None
     species: str | None = None
     """Set where the source has a listing for each of several."""
-    alternative: "Listing | None" = None
+    alternative: Listing | None = None
     """To be tried if these files prove to hold no single cells."""
     pattern_applied: bool = False
     """Whether ``--files`` has no more to pick, not even within an archive."""

@@ -80,7 +80,7 @@ def samples_of(series: Record) -> list[Record]:
     try:
         with gzip.open(BytesIO(packed), "rt", encoding="utf-8", errors="replace") as lines:
             records = _parse(lines)
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         raise DatasetError(
             f"GEO sent a web page or a damaged file in place of the samples of {series.accession}. Try again later."
         ) from None

@@ -1,5 +1,6 @@
 """A method with its settings, in a form that any worker can run without the user's files."""
 
+import annotationlib
 import importlib
 import inspect
 import io
@@ -228,6 +229,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):  # cloudpickle drops the file's name, which the user's traceback needs.
             return marshal.loads, (marshal.dumps(obj),)
+        if isinstance(obj, annotationlib.ForwardRef):  # Without its module's globals.
+            return annotationlib.ForwardRef, (obj.__forward_arg__,)
         if isinstance(obj, CachedFunction) and not self._fingerprint.is_sent_by_name(obj):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
         return super().reducer_override(obj)

@@ -4,6 +4,7 @@ It follows what is sent to workers. An object that they import by name counts by
 content. Comments, docstrings, file paths and unrelated functions of the same file do not enter it.
 """
 
+import annotationlib
 import dis
 import functools
 import sys
@@ -23,6 +24,7 @@ CachedFunction = type(functools.cache(len))
 _CLASS_BOOKKEEPING = {
     *("__module__", "__doc__", "__dict__", "__weakref__"),
     *("__firstlineno__", "__slotnames__", "_abc_impl"),
+    *("__annotate_func__", "__annotations_cache__"),
     # pydantic derives these from the other members. They hold memory addresses, or fill up with use.
     *("__pydantic_core_schema__", "__pydantic_validator__", "__pydantic_serializer__"),
     "__pydantic_setattr_handlers__",
@@ -86,11 +88,13 @@ class Fingerprint:
             return self._function(value)
         if isinstance(value, type):
             members = {name: member for name, member in vars(value).items() if name not in _CLASS_BOOKKEEPING}
-            return [value.__name__, type(value), value.__bases__, members]
+            return [value.__name__, type(value), value.__bases__, members, evaluated_annotations(value)]
         if isinstance(value, CodeType):
             return _code(value)
         if isinstance(value, GetSetDescriptorType | MemberDescriptorType):
             return [value.__name__]
+        if isinstance(value, annotationlib.ForwardRef):  # It also holds all of its module's globals.
+            return [value.__forward_arg__]
         if isinstance(value, CachedFunction):
             return [value.__wrapped__, value.cache_parameters()]
         # The pickles of the next two hold a random id and a memory address.
@@ -121,6 +125,7 @@ class Fingerprint:
         return [module.__name__]
 
     def _function(self, function: FunctionType) -> list[Any]:
+        evaluated_annotations(function)
         used_globals: dict[str, Any] = {}
         package = function.__globals__.get("__package__")
         for code in _with_nested(function.__code__):
@@ -146,12 +151,17 @@ class Fingerprint:
         return [list(part) if isinstance(part, Iterator) else part for part in form]
 
 
+def evaluated_annotations(owner: FunctionType | type) -> dict[str, Any]:
+    """Python keeps them from now on, so they can be sent. They become text if one names what only type checkers see."""
+    try:
+        return owner.__annotations__
+    except NameError:
+        owner.__annotations__ = annotationlib.get_annotations(owner, format=annotationlib.Format.STRING)
+        return owner.__annotations__
+
+
 def _code(code: CodeType) -> list[Any]:
-    steps = []
-    for step in dis.get_instructions(code):
-        # Python 3.11 gives no `argval` for the names of a call's keywords.
-        argument = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-        steps.append((step.opname, argument))
+    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
     arguments = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
     return [steps, code.co_varnames, arguments, code.co_exceptiontable]
 

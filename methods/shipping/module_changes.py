@@ -78,7 +78,7 @@ def _fresh_digests(module: ModuleType, sources: Mapping[str, ModuleSource], atte
             try:
                 with redirect_stdout(discarded), redirect_stderr(discarded):
                     fresh = importlib.import_module(module.__name__)
-            except (Exception, SystemExit):
+            except Exception, SystemExit:
                 known[key] = None
             else:
                 known[key] = _digests(fresh)
@@ -91,7 +91,7 @@ def _digests(module: ModuleType) -> _Digests:
     for name, value in _attributes(module).items():
         try:
             digests[name] = fingerprint.without_imports(value)
-        except (TypeError, ValueError, RecursionError, pickle.PicklingError):
+        except TypeError, ValueError, RecursionError, pickle.PicklingError:
             digests[name] = None
     return digests
 

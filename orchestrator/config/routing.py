@@ -1,14 +1,12 @@
 """Handing each ``--set`` value to the methods and stages that have a setting of that name."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
 from scsweep.errors import UsageError, require_known, unknown
 from scsweep.util.validation import validating
-
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class SettingsRouter:
@@ -29,7 +27,9 @@ class SettingsRouter:
         self._known.update(prefix + name for name in names)
         return {name: self._given[prefix + name] for name in names if prefix + name in self._given}
 
-    def stage(self, owner: str, model: type[_Model], defaults: Mapping[str, Any] | None = None) -> _Model:
+    def stage[Model: BaseModel](
+        self, owner: str, model: type[Model], defaults: Mapping[str, Any] | None = None
+    ) -> Model:
         return checked_settings(model, {**(defaults or {}), **self.take(owner, list(model.model_fields))})
 
     def refuse_unused(self, what: str = "setting") -> None:
@@ -52,6 +52,6 @@ def _owner(key: str) -> str:
     return key.rpartition(".")[0]
 
 
-def checked_settings(model: type[_Model], values: Mapping[str, Any]) -> _Model:
+def checked_settings[Model: BaseModel](model: type[Model], values: Mapping[str, Any]) -> Model:
     with validating("Setting "):
         return model.model_validate(values)

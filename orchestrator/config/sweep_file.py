@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 from ruamel.yaml import YAML, YAMLError
@@ -15,7 +15,6 @@ from scsweep.util.validation import validating
 
 DataSource = str | Path | Mapping[str, Any]
 Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
-_Model = TypeVar("_Model", bound=BaseModel)
 _SWEEP_SUFFIXES = (".yaml", ".yml")
 
 
@@ -157,9 +156,9 @@ def _method_entry(entry: Any, where: str, folder: Path) -> MethodEntry:
     return _validated(MethodEntry, entry, where)
 
 
-def _validated(
-    model: type[_Model], fields: Mapping[str, Any], where: str = "", also_known: Iterable[str] = ()
-) -> _Model:
+def _validated[Model: BaseModel](
+    model: type[Model], fields: Mapping[str, Any], where: str = "", also_known: Iterable[str] = ()
+) -> Model:
     require_known("field", fields, [*model.model_fields, *also_known], where)
     with validating(where):
         return model.model_validate(fields)

@@ -43,14 +43,14 @@ class EmbedArguments:
     """The driver's."""
 
 
-def run_in_this_process(arguments: EmbedArguments, prepared: "Prepared") -> Outcome:
+def run_in_this_process(arguments: EmbedArguments, prepared: Prepared) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="scsweep-") as scratch, peak_memory() as memory:
         outcome = _run(arguments, [prepared], Path(scratch), interactive=True)
     outcome.info.update(memory)
     return outcome
 
 
-def run_isolated(arguments: EmbedArguments, prepared: "Prepared") -> Outcome:
+def run_isolated(arguments: EmbedArguments, prepared: Prepared) -> Outcome:
     method = arguments.method
     libraries = method.libraries | {"torch"} if arguments.allowance.gpu_share else method.libraries
     server = server_for(libraries, __name__)
@@ -75,7 +75,7 @@ def _why_no_result(arguments: EmbedArguments, ending: Ending) -> Failure:
 
 
 def _run_in_child(
-    arguments: EmbedArguments, holder: list["Prepared"], scratch: Path, variables: dict[str, str]
+    arguments: EmbedArguments, holder: list[Prepared], scratch: Path, variables: dict[str, str]
 ) -> Outcome:
     os.environ.update(variables)
     with suppress(OSError):  # Another node may not have it.
@@ -91,7 +91,7 @@ def _refuse_input(prompt: object = "") -> NoReturn:
     )
 
 
-def _run(arguments: EmbedArguments, holder: list["Prepared"], scratch: Path, *, interactive: bool) -> Outcome:
+def _run(arguments: EmbedArguments, holder: list[Prepared], scratch: Path, *, interactive: bool) -> Outcome:
     """The prepared data is taken out of `holder`, so that it is freed once the method has its own copy."""
     method = arguments.method
     journal = Journal(method, scratch) if method.user_code else None

@@ -27,7 +27,7 @@ class Task:
     """Of the missing scores, by suite. One task computes them all, to share its neighbour search."""
     run_indices: list[int] = field(default_factory=list)
     """Positions in the manifest of the runs that need it."""
-    followers: list["Task"] = field(default_factory=list)
+    followers: list[Task] = field(default_factory=list)
 
     @property
     def settings_name(self) -> str:
@@ -37,7 +37,7 @@ class Task:
     def __str__(self) -> str:
         return f"preparing {self.run.dataset}" if self.stage == "prepare" else str(self.run)
 
-    def with_descendants(self) -> Iterator["Task"]:
+    def with_descendants(self) -> Iterator[Task]:
         yield self
         for follower in self.followers:
             yield from follower.with_descendants()

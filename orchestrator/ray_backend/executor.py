@@ -36,7 +36,7 @@ from .worker import Call, Report, run_on_cpus
 
 
 @contextmanager
-def ray_executor(address: str | None, workers: int | None) -> Iterator["RayExecutor"]:
+def ray_executor(address: str | None, workers: int | None) -> Iterator[RayExecutor]:
     """On the cluster at `address`, the one that this process is on already, or else a private Ray."""
     if IN_A_RAY_JOB in os.environ and not ray.is_initialized():
         address = address or "auto"

@@ -81,7 +81,7 @@ def _failure_reasons(run: TrackedRun) -> set[str]:
         if name.startswith("attempt."):
             try:
                 reasons.add(json.loads(value)["reason"] or "")
-            except (ValueError, KeyError, TypeError):  # It was cut to MLflow's limit, or is a user's.
+            except ValueError, KeyError, TypeError:  # It was cut to MLflow's limit, or is a user's.
                 reasons.add(value.partition('"reason": "')[2])
     return reasons - {""}
 

@@ -123,7 +123,7 @@ def score(
     raise typer.Exit(1 if scores.failures() else 0)
 
 
-def _files_of(results: "Results") -> Iterator[Path]:
+def _files_of(results: Results) -> Iterator[Path]:
     from scsweep.orchestrator.output_folder import files_of_sweep
 
     return files_of_sweep(results.local_folder, results.manifest)

@@ -106,7 +106,7 @@ def status(
         show_status(results, tracebacks=tracebacks, every_attempt=attempts)
 
 
-def _run_until_stopped(data: Any, **options: Any) -> "Results":
+def _run_until_stopped(data: Any, **options: Any) -> Results:
     try:
         return api.run(data, **options)
     except (KeyboardInterrupt, SystemExit) as stop:
@@ -114,7 +114,7 @@ def _run_until_stopped(data: Any, **options: Any) -> "Results":
         raise SystemExit(getattr(stop, "code", 130)) from None
 
 
-def _show_outcome(results: "Results") -> None:
+def _show_outcome(results: Results) -> None:
     from .render.status import show_status
 
     show_status(results)

@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -34,7 +33,6 @@ _WEB_PAGE = re.compile(
 )
 OnProgress = Callable[[str, int, int | None], None]
 """Told a file's name, the bytes that it has so far, and its size."""
-_Result = TypeVar("_Result")
 _turns: dict[str, float] = {}
 _turns_lock = threading.Lock()
 
@@ -86,7 +84,7 @@ def _get(url: str, **headers: str) -> requests.Response:
     return response
 
 
-def _retried(url: str, action: Callable[[], _Result], progress: Callable[[], int] = lambda: 0) -> _Result:
+def _retried[Result](url: str, action: Callable[[], Result], progress: Callable[[], int] = lambda: 0) -> Result:
     """An attempt that got further than any before it does not count."""
     failures = furthest = 0
     while True:

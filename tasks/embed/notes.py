@@ -19,7 +19,7 @@ def storable_notes(notes: Mapping[Any, Any]) -> dict[str, Any]:
 def _storable(value: Any) -> Any:
     try:
         text = json.dumps(value, default=_plain)
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         text = json.dumps(repr(value))
     plain = json.loads(text)
     if isinstance(plain, float) or (isinstance(plain, int) and abs(plain) < 1e308):

@@ -39,7 +39,7 @@ class _WatchedData(Data):
 
 
 def embed(
-    prepared: "Prepared", batches: np.ndarray | None, method: PackedMethod, seed: int, threads: int = 1
+    prepared: Prepared, batches: np.ndarray | None, method: PackedMethod, seed: int, threads: int = 1
 ) -> Embedded:
     """In this process. Raises `NotApplicable` where the method does."""
     data = method_input(prepared, batches, method)
@@ -47,7 +47,7 @@ def embed(
         return call_method(function, data, method, seed, threads)
 
 
-def part_for(prepared: "Prepared", method: PackedMethod) -> "Prepared":
+def part_for(prepared: Prepared, method: PackedMethod) -> Prepared:
     """Without the matrices that `method_input` will not read."""
     nothing = prepared.counts[:0]
     return replace(
@@ -59,7 +59,7 @@ def part_for(prepared: "Prepared", method: PackedMethod) -> "Prepared":
     )
 
 
-def method_input(prepared: "Prepared", batches: np.ndarray | None, method: PackedMethod) -> Data:
+def method_input(prepared: Prepared, batches: np.ndarray | None, method: PackedMethod) -> Data:
     """The method's own copy, with the cells shuffled."""
     rows = shuffled_rows(len(prepared.cells))
     given = vars(prepared.data(method.input, batches_shown(method, batches), rows))

@@ -23,7 +23,7 @@ class Values(NamedTuple):
     log1p: bool = False
 
     @classmethod
-    def plain(cls, matrix: sparse.csr_matrix) -> "Values":
+    def plain(cls, matrix: sparse.csr_matrix) -> Values:
         return cls(np.ones(matrix.shape[0]), np.ones(matrix.shape[1]), np.full(matrix.shape[1], np.inf))
 
 

@@ -24,7 +24,7 @@ class Recipe(BaseModel):
     clip: float = Field(10.0, gt=0, description="Largest absolute z-score")
     n_pcs: int = Field(50, ge=2, description="Principal or LSI components")
 
-    def for_modality(self, modality: str) -> "Recipe":
+    def for_modality(self, modality: str) -> Recipe:
         """With the modality's defaults filled in. Settings that it ignores are reset, so that they change no key."""
         defaults = _BY_MODALITY[modality]
         update: dict[str, Any] = {name: value for name, value in defaults.items() if getattr(self, name) is None}

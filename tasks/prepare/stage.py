@@ -42,7 +42,7 @@ class Prepared:
     """The whole file, where some method asks for ``all_counts``."""
 
     @classmethod
-    def without_counts(cls, n_cells: int) -> "Prepared":
+    def without_counts(cls, n_cells: int) -> Prepared:
         """For cells of which only embeddings are known. It has no features, and so no components."""
         no_features = sparse.csr_matrix((n_cells, 0), dtype=np.float32)
         return cls(

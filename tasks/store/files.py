@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -21,8 +20,6 @@ _PARTIAL = ".scsweep-partial"
 _PARTIAL_NAME = re.compile(r"[0-9a-f]{32}\.partial")
 _REQUESTS_AT_ONCE = 32
 _BUFFER_BYTES = 2**16
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class Files:
@@ -73,7 +70,7 @@ class Files:
         """None if there is no such file."""
         try:
             return self._fs.open_input_file(f"{self._base}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return nullcontext()
 
     def stamp(self, name: str) -> tuple[int | None, int | None]:
@@ -114,7 +111,7 @@ class Files:
             with suppress(OSError):
                 (self.local / _PARTIAL).rmdir()
 
-    def map(self, read: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    def map[Item, Result](self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Many reads, side by side where each would wait for the network."""
         if not self.is_remote:
             return list(map(read, items))

@@ -137,7 +137,7 @@ class Manifest(BaseModel):
         OwnedFiles(store).write({MANIFEST: self.model_dump_json(indent=1).encode()})
 
     @classmethod
-    def load(cls, store: Store) -> "Manifest":
+    def load(cls, store: Store) -> Manifest:
         content = store.get(MANIFEST)
         if content is None:
             raise UsageError(f"{store.root} holds no sweep. Give the folder that was passed as --out.")
@@ -147,7 +147,7 @@ class Manifest(BaseModel):
             return cls.model_validate(fields)
         except UsageError:
             raise
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise UsageError(
                 f"{MANIFEST} in {store.root} is damaged. Delete it and run the sweep again; finished runs are kept."
             ) from None

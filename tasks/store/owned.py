@@ -112,7 +112,7 @@ class OwnedFiles:
             return {}
         try:
             checksums = dict(json.loads(content)[_FIELD])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise self._refusal([self._record_name]) from None
         if any(name.startswith("/") or ".." in name.split("/") for name in checksums):
             raise self._refusal([self._record_name])

@@ -139,7 +139,6 @@ def test_types_are_as_well_separated_as_on_a_cpu(name):
         return cross_val_score(KNeighborsClassifier(15), embedding, types).mean(), data.notes["final_loss"]
 
     found, expected = (np.mean([accuracy_and_loss(device, s) for s in range(3)], axis=0) for device in (GPU, "cpu"))
-    print("ACC", name, found, expected)
     assert found[0] > expected[0] - 0.05
     # A graph encoder separates the types even untrained, so only the loss shows that it has learnt.
     assert found[1] == pytest.approx(expected[1], rel=0.05)

@@ -1,14 +1,12 @@
 """The input of the first layer: a dense tensor or, for genes on a CPU, sparse rows."""
 
-from typing import TypeAlias
-
 from scipy.sparse import csr_matrix
 from torch import Tensor
 from torch.nn import functional
 
 from .sparse_graph import SparseGraph
 
-Features: TypeAlias = Tensor | csr_matrix
+type Features = Tensor | csr_matrix
 
 
 def linear(x: Features, weight: Tensor, bias: Tensor | None = None) -> Tensor:

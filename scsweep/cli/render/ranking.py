@@ -93,7 +93,7 @@ def _show_ranking(table: pd.DataFrame, scale: str, *, everything: bool) -> None:
     columns = {"method": [_marked_name(row, on_held_out=basis.name == "held_out") for row in shown.itertuples()]}
     if basis.prefix:
         columns["score"] = list(map(number, shown["score"]))
-        columns["95% CI"] = list(map(interval, shown["score_low"], shown["score_high"]))
+        columns["95% CI"] = list(map(interval, shown["score_low"], shown["score_high"], strict=True))
         columns["biology"] = list(map(number, shown["biology"]))
         columns["mixing"] = list(map(number, shown["mixing"]))
     else:

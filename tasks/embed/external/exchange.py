@@ -99,5 +99,5 @@ def read_notes(folder: Path) -> dict[str, Any]:
     file = folder / "notes.json"
     try:
         return storable_notes(json.loads(file.read_bytes())) if file.exists() else {}
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         raise EmbeddingError('notes.json must hold names and values, such as {"loss": 0.2}.') from None

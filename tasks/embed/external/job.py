@@ -54,7 +54,7 @@ class ProgramRun(NamedTuple):
 
 
 def embed_by_program(
-    prepared: "Prepared", batches: np.ndarray | None, method: PackedMethod, seed: int, allowed: Allowance
+    prepared: Prepared, batches: np.ndarray | None, method: PackedMethod, seed: int, allowed: Allowance
 ) -> ProgramRun:
     program: PackedProgram = method.program
     batches = batches_shown(method, batches)
@@ -99,7 +99,7 @@ def _set_up(program: PackedProgram, launch_id: str) -> tuple[dict[str, str], dic
         raise
 
 
-def _write_data(folder: Path, program: PackedProgram, prepared: "Prepared", batches: np.ndarray | None) -> None:
+def _write_data(folder: Path, program: PackedProgram, prepared: Prepared, batches: np.ndarray | None) -> None:
     assert prepared.raw is not None
     rows = shuffled_rows(len(prepared.cells))
     shuffled_batches = None if batches is None else batches[rows]

@@ -24,7 +24,7 @@ class Asset:
     sha256: str
 
     @classmethod
-    def find(cls, method: str, setting: str, published: Published, named: Path | None) -> "Asset":
+    def find(cls, method: str, setting: str, published: Published, named: Path | None) -> Asset:
         """On the driver, before any work."""
         folder = named or cached_at(published)
         if absent := missing(folder, published):

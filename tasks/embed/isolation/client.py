@@ -80,7 +80,7 @@ class ForkServer:
         try:
             with self._control.makefile("rb") as stream:
                 return Ending(*pickle.load(stream))
-        except (ConnectionError, EOFError):
+        except ConnectionError, EOFError:
             if child:
                 kill_group(child)
             return _SERVER_LOST

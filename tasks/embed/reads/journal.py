@@ -277,5 +277,5 @@ def _absolute(name: str) -> str:
 def _stamp(path: str) -> list[int] | None:
     try:
         return file_stamp(Path(path))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

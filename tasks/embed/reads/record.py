@@ -46,7 +46,7 @@ class Reads(BaseModel):
     isolated: bool = True
     """False where the run shared its process with a user's other code."""
 
-    def with_this_environment(self) -> "Reads":
+    def with_this_environment(self) -> Reads:
         """The driver's variables and tools stand for a node's, since only the driver's can be checked on resuming."""
         variables = {name: variable_state(name) for name in self.variables}
         tools = {name: tool_state(name) for name in self.tools}

@@ -23,7 +23,7 @@ def test_identity_follows_resolved_settings():
 
 
 def test_a_users_settings_follow_their_annotations():
-    def mine(data, width: "int", layers: list[int], hidden: "OnlyForCheckers" = 1, plain=1):  # noqa: F821
+    def mine(data, width: int, layers: list[int], hidden: OnlyForCheckers = 1, plain=1):  # noqa: F821
         return data.X
 
     given = {"width": "3", "layers": ["4"], "hidden": 5, "plain": 0.5}

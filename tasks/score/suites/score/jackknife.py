@@ -1,7 +1,7 @@
 """The groups of cells that are left out in turn. They depend on the dataset alone, so all methods share them."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,11 @@ _CELL_GROUPS = 20
 _FEWEST_DONORS = 3
 _MOST_DONOR_GROUPS = 40
 
-Value = TypeVar("Value")
 Groups = dict[str, np.ndarray]
 """Each cell's group, under ``cells`` and, where there are enough, ``donors``."""
 
 
-class Replicated(NamedTuple, Generic[Value]):
+class Replicated[Value](NamedTuple):
     whole: Value
     replicates: dict[str, list[Value]]
     """With each group left out, under the keys of `Groups`."""
@@ -43,7 +42,7 @@ def jackknife_groups(columns: Columns, rows: np.ndarray, settings: Scoring) -> G
     return groups
 
 
-def replicate(statistic: Callable[[np.ndarray], Value], groups: Groups) -> Replicated[Value]:
+def replicate[Value](statistic: Callable[[np.ndarray], Value], groups: Groups) -> Replicated[Value]:
     """`statistic` takes a mask of the cells that are kept."""
     whole = statistic(np.ones(len(groups["cells"]), bool))
     sizes = {kind: _CELL_GROUPS if kind == "cells" else group.max() + 1 for kind, group in groups.items()}

@@ -106,7 +106,8 @@ def free_parts(inputs: ScoreInput, signal: Signal, settings: Scoring) -> Replica
 
     own = _measure(sample, signal.yardstick)
     replicates = {
-        kind: list(map(rescaled, parts, signal.reference.replicates[kind])) for kind, parts in own.replicates.items()
+        kind: list(map(rescaled, parts, signal.reference.replicates[kind], strict=True))
+        for kind, parts in own.replicates.items()
     }
     return Replicated(rescaled(own.whole, signal.reference.whole), replicates)
 
