@@ -1,8 +1,10 @@
-"""Numbers as the terminal and the atlas both show them."""
+"""Numbers and lists as the terminal and the atlas both show them."""
 
 import math
+from collections.abc import Sequence
 
 _SMALLEST_P = 1e-4
+_NAMES_SHOWN = 4
 
 
 def _is_missing(value: float | None) -> bool:
@@ -29,3 +31,10 @@ def p_value(value: float) -> str:
     if _is_missing(value):
         return "-"
     return f"<{_SMALLEST_P}" if value < _SMALLEST_P else f"{value:.2g}"
+
+
+def listed(names: Sequence[str], joint: str = "and") -> str:
+    names = list(names)
+    if len(names) > _NAMES_SHOWN:
+        names = [*names[: _NAMES_SHOWN - 1], f"{len(names) - _NAMES_SHOWN + 1} others"]
+    return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)

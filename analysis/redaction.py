@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import PurePosixPath
 from typing import Any
 
+from scsweep.tasks.score.suites.score import BREAKDOWN, SCORE
 from scsweep.tasks.store.manifest import DatasetRecord, Manifest, MethodRecord, Run
 from scsweep.tasks.store.status import RunResult
 from scsweep.util.urls import map_texts, without_secrets
@@ -86,6 +87,9 @@ class Redaction:
         if stage == "embed" and "notes" in info:
             # A method may name its notes after cells or labels.
             info["notes"] = {} if dataset in self.restricted else self.text(info["notes"])
+        if stage == SCORE.name and dataset in self.restricted and BREAKDOWN in info.get("details", {}):
+            unnamed = {kind: classes | {"names": {}} for kind, classes in info["details"][BREAKDOWN].items()}
+            info["details"] = info["details"] | {BREAKDOWN: unnamed}
         return info
 
     def _text(self, text: str) -> str:

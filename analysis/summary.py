@@ -44,6 +44,25 @@ class SweepSummary(StoredSweep):
         tables = (table for rankings in self._rankings for table in rankings.tables(reference, by))
         return _stacked(tables, COLUMNS, text=("reference", "winner", "note"))
 
+    def by_label(self, dataset: str | None = None) -> pd.DataFrame:
+        """A row for each cell type and method: its ``recall``, what it is ``confused_with``, and its batches' ``mixing``.
+
+        Without labels, clusters that all methods share stand in for the types. The conditions of ``keep_key`` follow
+        them. ``worse_than`` names the best method that is clearly better. A sweep of one dataset needs no `dataset`.
+
+        >>> results.by_label("pbmc").pivot(index="label", columns="method", values="recall")
+        """
+        from .stats.classes import by_label_table, classes_of
+
+        dataset = self._dataset_or_only(dataset)
+        found = classes_of(self.manifest, (result for result in self._results if result.run.dataset == dataset))
+        if not found:
+            raise UsageError(
+                f"{dataset} has no scores by label. They need a finished run of the 'score' suite, and either labels or "
+                "held-out features that form clusters. Run the sweep again with the default suites, or with --label-key."
+            )
+        return by_label_table(found)
+
     def dataset_ranks(self) -> pd.DataFrame:
         """Each method's score and rank on each dataset, of which `rank` gives the means."""
         tables = []
@@ -122,6 +141,13 @@ class SweepSummary(StoredSweep):
 
         manifest, results = self._scored
         return [Rankings(table) for table in score_tables(manifest, results, self.units)]
+
+    def _dataset_or_only(self, dataset: str | None) -> str:
+        first, *others = self.manifest.datasets
+        if dataset is None and others:
+            raise UsageError(f"This sweep has {len(others) + 1} datasets. Name one, such as '{first}'.")
+        require_known("dataset", [dataset or first], self.manifest.datasets)
+        return dataset or first
 
     def _check_reference(self, reference: str | None) -> None:
         if reference is not None:

@@ -10,6 +10,8 @@ from .dataset import Dataset
 LABEL = "label"
 BATCH = "batch"
 DONOR = "donor"
+KEEP = "keep"
+"""A condition that integration must preserve. It has no usual column: one named ``keep`` is mostly a filter."""
 USUAL_COLUMNS = {LABEL: "cell_type", BATCH: "batch"}
 """The roles that every sweep looks for. A suite may read others, such as `DONOR`, whose usual column has that name."""
 
@@ -19,6 +21,8 @@ def choose_columns(dataset: Dataset, available: Sequence[str], roles: Iterable[s
     chosen = {}
     for role in dict.fromkeys([*USUAL_COLUMNS, *roles]):
         named = getattr(dataset, f"{role}_key", None)
+        if role == KEEP and not named:
+            continue
         if column := _find_column(dataset.id, available, named, USUAL_COLUMNS.get(role, role)):
             chosen[role] = column
     if LABEL in chosen and chosen[LABEL] == chosen.get(BATCH):

@@ -19,6 +19,7 @@ class ReadingOptions:
     label_key: Annotated[str | None, Help("Cell column with labels; '' for none. Default: cell_type.", "COLUMN")] = None
     batch_key: Annotated[str | None, Help("Cell column with batches; '' for none. Default: batch.", "COLUMN")] = None
     donor_key: Annotated[str | None, Help("Cell column with donors; '' for none. Default: donor.", "COLUMN")] = None
+    keep_key: Annotated[str | None, Help("Cell column with a condition that must be preserved.", "COLUMN")] = None
     modality: Annotated[Literal["rna", "atac"] | None, Help("Default: read from the feature names.", "rna|atac")] = None
     cell_table: Annotated[Path | None, Help("A table of labels and batches, by cell name.", "FILE")] = None
     layer: Annotated[str | None, Help("The layer that holds the counts.", "NAME")] = None

@@ -1,17 +1,18 @@
-"""A modality's ranking in two or three sentences."""
+"""A modality's ranking in a few sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
+from scsweep.analysis.formatting import listed
 from scsweep.tasks.score.suites.score import HELD_OUT_GAIN, HELD_OUT_GAIN_AT_MOST
 
+from .answer_losses import loss_sentences
 from .fields import HELD_OUT, LABELS, SHARED
 from .paired import PairedRow
 from .ranks import Ranking, Rankings, main_ranking
 from .scores import UNMEASURED, ScoreTable
 
 ANSWER_COLUMNS = ["modality", "leader", "tied", "text", "score", "basis", "scope", "about", "holds_for"]
-_NAMES_SHOWN = 4
 
 
 def answer(rankings: Rankings, basis: str | None = None) -> dict[str, Any]:
@@ -24,6 +25,7 @@ def answer(rankings: Rankings, basis: str | None = None) -> dict[str, Any]:
     others = [method for method in main.order if method in tests]
     tied = [method for method in others if tests[method].get("winner") != main.leader]
     sentences = [_lead(main, [tests[method] for method in others], tied), _grounds(main, tests)]
+    sentences += loss_sentences(main)
     if caveats := list(_caveats(main, found)):
         sentences.append(f"Note that {'; '.join(caveats)}.")
     return {
@@ -50,7 +52,7 @@ def _why_no_ranking(table: ScoreTable) -> str:
         for row in rows
         if row["metric"] in (LABELS.metric(), HELD_OUT.metric()) and row["reason"]
     ]
-    return f"Nothing can be ranked: {_listed(list(dict.fromkeys(reasons))) or 'no metric has a direction'}."
+    return f"Nothing can be ranked: {listed(list(dict.fromkeys(reasons))) or 'no metric has a direction'}."
 
 
 def _lead(ranking: Ranking, tests: list[PairedRow], tied: list[str]) -> str:
@@ -72,8 +74,8 @@ def _lead(ranking: Ranking, tests: list[PairedRow], tied: list[str]) -> str:
         return f"{opening}, and is clearly better than every other method."
     beaten = [test["method"] for test in tests if test["method"] not in tied]
     if not beaten:
-        return f"{opening}, but cannot be told from {_listed(tied, 'or') if len(tied) < 3 else 'any other method'}."
-    return f"{opening}; it cannot be told from {_listed(tied, 'or')}, and is clearly better than {_listed(beaten)}."
+        return f"{opening}, but cannot be told from {listed(tied, 'or') if len(tied) < 3 else 'any other method'}."
+    return f"{opening}; it cannot be told from {listed(tied, 'or')}, and is clearly better than {listed(beaten)}."
 
 
 def _shows_biology(ranking: Ranking) -> bool:
@@ -117,20 +119,20 @@ def _caveats(main: Ranking, rankings: list[Ranking]) -> Iterator[str]:
     yield from _other_rankings(main, rankings)
     if main.field.basis == HELD_OUT and (saw := [m for m in main.field.methods if m in table.saw_held_out]):
         gain = f"by about {HELD_OUT_GAIN} (at most {HELD_OUT_GAIN_AT_MOST})"
-        yield f"{_listed(saw)} may have seen the held-out features, which can raise a score {gain}"
+        yield f"{listed(saw)} may have seen the held-out features, which can raise a score {gain}"
     if main.confounded:
         readers = [method for method in main.field.methods if method in table.used_batches]
-        effect = f"{_listed(readers)} in effect read the labels" if readers else "batch effects can pass for biology"
-        yield f"the batch determines the label in {_listed(main.confounded)}, so {effect}"
+        effect = f"{listed(readers)} in effect read the labels" if readers else "batch effects can pass for biology"
+        yield f"the batch determines the label in {listed(main.confounded)}, so {effect}"
     runs = table.runs[table.runs["method"].isin(table.real)]
     failed = runs[runs["state"].eq("failed") & runs["dataset"].isin(main.field.datasets)]
     if len(failed):
         penalty = "a score of 0" if main.is_by_score else "last place"
-        yield f"{len(failed)} failed run(s) of {_listed(failed['method'].unique())} count as {penalty}"
+        yield f"{len(failed)} failed run(s) of {listed(failed['method'].unique())} count as {penalty}"
     ranked_datasets = {dataset for ranking in rankings for dataset in ranking.field.datasets}
     unmeasured = runs[runs["state"].eq(UNMEASURED) & runs["dataset"].isin(ranked_datasets)]
     if len(unmeasured):
-        names = _listed(unmeasured["method"].unique())
+        names = listed(unmeasured["method"].unique())
         yield f"{len(unmeasured)} run(s) of {names} could not be measured and do not count"
     if main.field.n_left_out:
         yield f"{main.field.n_left_out} dataset(s) are left out, as unfinished, unusable or without a score"
@@ -148,15 +150,8 @@ def _other_rankings(main: Ranking, rankings: list[Ranking]) -> Iterator[str]:
     for method, ranking in leading.items():
         yield f"{method} ran on {len(ranking.field.datasets)} of the datasets, and has the highest score there"
     if rest := [method for method in partial if method not in leading]:
-        yield f"{_listed(rest)} ran on only some of the datasets, and did not lead there"
+        yield f"{listed(rest)} ran on only some of the datasets, and did not lead there"
     other = main_ranking([ranking for ranking in rankings if ranking.field.basis != main.field.basis])
     if other:
         kind = "without" if other.field.basis == HELD_OUT else "with"
         yield f"{len(other.field.datasets)} dataset(s) {kind} labels are ranked apart, with {other.leader} first"
-
-
-def _listed(names: Sequence[str], joint: str = "and") -> str:
-    names = list(names)
-    if len(names) > _NAMES_SHOWN:
-        names = [*names[: _NAMES_SHOWN - 1], f"{len(names) - _NAMES_SHOWN + 1} others"]
-    return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)

@@ -74,7 +74,7 @@ class Headline:
             if result.run.dataset in seeds and (found := _seed_score(result, metric)):
                 seeds[result.run.dataset][result.run.method].append(found)
         self.by_dataset = {
-            dataset: _dataset_scores([by_method[method] for method in self.methods])
+            dataset: dataset_scores([by_method[method] for method in self.methods])
             for dataset, by_method in seeds.items()
         }
         means = [scores.means for scores in self.by_dataset.values()]
@@ -91,7 +91,7 @@ def _seed_score(result: RunResult, metric: str) -> SeedScore | None:
     return _NO_BIOLOGY if run_state(result) == "failed" else None
 
 
-def _dataset_scores(seeds_by_method: Sequence[list[SeedScore]]) -> DatasetScores:
+def dataset_scores(seeds_by_method: Sequence[list[SeedScore]]) -> DatasetScores:
     values = [np.array([seed.value for seed in seeds]) for seeds in seeds_by_method]
     stored = [seed.replicates for seeds in seeds_by_method for seed in seeds if seed.replicates is not None]
     by_donors = all(len(replicates.get("donors", ())) >= MIN_DONORS for replicates in stored)

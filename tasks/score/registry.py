@@ -11,11 +11,12 @@ from .suites.geometry import GEOMETRY
 from .suites.held_out import HELD_OUT
 from .suites.labels import LABELS
 from .suites.paper import PAPER
+from .suites.scib import SCIB
 from .suites.score import SCORE
 from .suites.stability import STABILITY
 
 ENTRY_POINT_GROUP = "scsweep.suites"
-BUILTIN_SUITES = (SCORE, LABELS, HELD_OUT, PAPER, GEOMETRY, STABILITY)
+BUILTIN_SUITES = (SCORE, LABELS, HELD_OUT, PAPER, GEOMETRY, STABILITY, SCIB)
 _registered = {suite.name: suite for suite in BUILTIN_SUITES}
 
 

@@ -17,17 +17,14 @@ _IF_TOO_FEW = [3.5, 4.0, 4.5, 5.0, 5.5, 6.0]
 
 def scan_leiden(neighbours: Neighbours, labels: np.ndarray) -> tuple[np.ndarray, float]:
     """The clusters nearest in number to the labels (ties: higher NMI, lower resolution), and their resolution."""
-    edges = sparse.triu(fuzzy_graph(*neighbours.first(14))).tocoo()
-    # scanpy lists each edge twice. Once at twice the weight gives the same clusters sooner.
-    graph = igraph.Graph(len(labels), zip(edges.row.tolist(), edges.col.tolist(), strict=True))
-    weights = (2 * edges.data).tolist()
+    graph, weights = leiden_graph(neighbours)
     n_labels = _n_levels(labels)
 
-    clusterings = {resolution: _leiden(graph, weights, resolution) for resolution in _RESOLUTIONS}
+    clusterings = {resolution: leiden(graph, weights, resolution) for resolution in _RESOLUTIONS}
     for resolution in _IF_TOO_FEW:
         if max(map(_n_levels, clusterings.values())) >= n_labels:
             break
-        clusterings[resolution] = _leiden(graph, weights, resolution)
+        clusterings[resolution] = leiden(graph, weights, resolution)
 
     def nmi(resolution: float) -> float:
         # Rounded, so that the numbering of equal clusterings cannot decide.
@@ -43,7 +40,15 @@ def _n_levels(codes: np.ndarray) -> int:
     return int(codes.max()) + 1
 
 
-def _leiden(graph: igraph.Graph, weights: list[float], resolution: float) -> np.ndarray:
+def leiden_graph(neighbours: Neighbours) -> tuple[igraph.Graph, list[float]]:
+    """scanpy's graph of 15 neighbours, and its edges' weights."""
+    edges = sparse.triu(fuzzy_graph(*neighbours.first(14))).tocoo()
+    # scanpy lists each edge twice. Once at twice the weight gives the same clusters sooner.
+    graph = igraph.Graph(len(neighbours.indices), zip(edges.row.tolist(), edges.col.tolist(), strict=True))
+    return graph, (2 * edges.data).tolist()
+
+
+def leiden(graph: igraph.Graph, weights: list[float], resolution: float) -> np.ndarray:
     with seeded_as_in_scanpy():
         return np.array(graph.community_leiden("modularity", weights, resolution, n_iterations=2).membership)
 

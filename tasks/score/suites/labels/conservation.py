@@ -15,6 +15,12 @@ _VOTERS = 5
 
 
 def label_silhouette(points: np.ndarray, labels: np.ndarray) -> float | Undefined:
+    widths = silhouette_widths(points, labels)
+    return widths if isinstance(widths, Undefined) else float(widths.mean())
+
+
+def silhouette_widths(points: np.ndarray, labels: np.ndarray) -> np.ndarray | Undefined:
+    """Of the cells, sorted by label."""
     n = len(labels)
     sizes = np.bincount(labels)
     if len(sizes) == n:
@@ -27,7 +33,7 @@ def label_silhouette(points: np.ndarray, labels: np.ndarray) -> float | Undefine
     widths = np.empty(n)
     for rows in row_blocks(n, n):
         _widths(centred[rows] @ centred.T, norms, rows.start, labels, ends, widths)
-    return float(widths.mean())
+    return widths
 
 
 @cached_njit(nogil=True, fastmath={"reassoc", "nnan", "nsz"})

@@ -88,24 +88,42 @@ def _mixing(neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, batche
     """Among a cell's neighbours of its own label, the pairs that differ in batch, over those expected."""
     if not batches.any():
         return ONE_BATCH
-    table = _crossed(labels[kept], batches[kept])
+    expected_share = _expected_share(labels[kept], batches[kept])
+    if np.average(expected_share, weights=np.bincount(labels[kept])) < LEAST_EXPECTED_MIXING:
+        return Undefined("each label lies in one batch, so there is nothing to mix")
+    observed, expected = _unlike_pairs(np.flatnonzero(kept), neighbours, kept, labels, batches, expected_share)
+    return min(observed / expected, 1.0) if expected else 0.0
+
+
+def mixing_by_label(neighbours: np.ndarray, labels: np.ndarray, batches: np.ndarray) -> list[float]:
+    """The mixing of each label alone. NaN where it lies in one batch, or its cells are not each other's neighbours."""
+    labels = labels.astype(np.intp)
+    known = labels != MISSING
+    expected_share = _expected_share(labels[known], batches[known])
+    mixing = []
+    for label, share in enumerate(expected_share):
+        cells = np.flatnonzero(labels == label)
+        observed, expected = _unlike_pairs(cells, neighbours, known, labels, batches, expected_share)
+        mixing.append(min(observed / expected, 1.0) if expected and share >= LEAST_EXPECTED_MIXING else np.nan)
+    return mixing
+
+
+def _expected_share(labels: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    """For each label, the share of its pairs of cells that differ in batch."""
+    table = _crossed(labels, batches)
     sizes = table.sum(axis=1)
     unlike_pairs = sizes**2 - table.power(2).sum(axis=1)
-    expected_share = unlike_pairs / np.maximum(sizes * (sizes - 1), 1)
-    if np.average(expected_share, weights=sizes) < LEAST_EXPECTED_MIXING:
-        return Undefined("each label lies in one batch, so there is nothing to mix")
-    observed, expected = _unlike_pairs(neighbours, kept, labels, batches, expected_share)
-    return min(observed / expected, 1.0) if expected else 0.0
+    return unlike_pairs / np.maximum(sizes * (sizes - 1), 1)
 
 
 @cached_njit(nogil=True)
 def _unlike_pairs(
-    neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, batches: np.ndarray, expected_share: np.ndarray
+    cells: np.ndarray, neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, batches: np.ndarray, expected_share: np.ndarray
 ) -> tuple[float, float]:
     observed = 0.0
     expected = 0.0
     in_batch = np.zeros(batches.max() + 1, np.int64)
-    for cell in np.flatnonzero(kept):
+    for cell in cells:
         seen = 0
         same = 0
         for other in neighbours[cell]:

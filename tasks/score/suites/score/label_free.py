@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scsweep.cohort.columns import LABEL
 from scsweep.tasks.prepare.kernels import submatrix
 from scsweep.tasks.prepare.stage import Prepared
 from scsweep.tasks.score.declaration import Undefined
-from scsweep.tasks.score.inputs import CountsInput, ScoreInput
+from scsweep.tasks.score.inputs import CountsInput, ScoreInput, codes_of
 from scsweep.tasks.score.neighbours import nearest
 from scsweep.tasks.score.sampling import WIDEST_SEARCH, Sample, probe_rows, searched
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.suites.held_out.features import held_out_columns
 
 from .agreement import Partners, by_distance, local_agreement, nearest_partners, sampled_partners, wide_agreement
+from .by_labels import labelled_rows
+from .clusters import Clusters, shared_clusters
 from .jackknife import Groups, Replicated, jackknife_groups, replicate
 from .parts import COLLAPSED, LEAST_EXPECTED_MIXING, ONE_BATCH, Parts, batches_of, share_of_like_pairs
 from .profiles import Profiles, denoised, held_out_profiles
@@ -43,6 +46,8 @@ class Signal(NamedTuple):
     yardstick: Yardstick
     reference: Replicated[Parts]
     """What the leading components reach. Their agreement is the unit of `free_biology`."""
+    clusters: Clusters | None
+    """Only where there are no labels to score. They are no part of the score."""
 
 
 def profile_columns(prepared: Prepared, n_cells: int) -> np.ndarray:
@@ -75,7 +80,9 @@ def held_out_signal(counts: CountsInput, settings: Scoring) -> Signal | Undefine
     reference = _measure(sample, yardstick)
     if reference.whole.biology <= _ERRORS_FOR_A_SIGNAL * _biology_error(reference):
         return Undefined(f"the {len(columns):,} held-out features carry no measurable signal beyond depth and batch")
-    return Signal(yardstick, reference)
+    needs_clusters = isinstance(labelled_rows(codes_of(counts.columns, LABEL), settings), Undefined)
+    clusters = shared_clusters(profiles, prepared, rows) if needs_clusters and detailed else None
+    return Signal(yardstick, reference, clusters)
 
 
 def _shows_detail(sample: Sample, profiles: Profiles, groups: Groups) -> bool:

@@ -1,5 +1,7 @@
 """Both scores of one embedding, with their replicates and what they rest on."""
 
+from typing import Any
+
 import numpy as np
 
 from scsweep.cohort.columns import BATCH, DONOR, LABEL
@@ -8,6 +10,8 @@ from scsweep.tasks.score.inputs import Columns, ScoreInput, SuiteResult, codes_o
 from scsweep.tasks.score.sampling import probe_rows
 from scsweep.tasks.score.settings import Scoring
 
+from . import BREAKDOWN, CONDITION_KEPT
+from .breakdown import breakdown
 from .by_labels import entropy_explained, label_parts, labelled_rows
 from .jackknife import Replicated
 from .label_free import free_parts
@@ -25,7 +29,7 @@ def score_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
         "free": signal if isinstance(signal, Undefined) else free_parts(inputs, signal, settings),
     }
     values: Values = {}
-    details = {}
+    details: dict[str, Any] = {}
     for basis, parts in scores.items():
         if isinstance(parts, Undefined):
             values |= {f"{basis}_{name}": parts for name in ("score", "biology", "mixing")}
@@ -34,7 +38,10 @@ def score_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
         values[f"{basis}_biology"] = parts.whole.biology
         values[f"{basis}_mixing"] = parts.whole.mixing
         details[f"{basis}_score"] = replicate_scores(parts, _MIXING_WEIGHTS[basis])
-    return SuiteResult(values, notes=_notes(inputs, labelled, settings), details=details)
+    by_class = breakdown(inputs, labelled, None if isinstance(signal, Undefined) else signal.clusters, settings)
+    values[CONDITION_KEPT] = by_class.condition_kept
+    details[BREAKDOWN] = by_class.classes
+    return SuiteResult(values, notes=_notes(inputs, labelled, settings) | by_class.notes, details=details)
 
 
 def _notes(inputs: ScoreInput, labelled: np.ndarray | Undefined, settings: Scoring) -> dict[str, float]:
