@@ -26,7 +26,7 @@ test-integration: install
 test-system: install
 	$(PYTEST) tests/system -m "not long"
 
-test-unpinned:
+test-unpinned: install
 	.ci/unpinned
 
 test-long: install

@@ -19,7 +19,10 @@ from scsweep.util.urls import map_texts, without_secrets
 WITHHELD = "withheld"
 _PUBLIC_FIELDS = {"modality", "restricted", "n_cells", "n_features", "recipe", "prepare_key", "cells_key"}
 _PUBLIC_METADATA = ("species", "organism")
-_FREE_TEXT_FIELDS = {"path", "source", "cell_table", "exclude", "notes", "metadata", "problem"}
+_FREE_TEXT_FIELDS = {
+    *("path", "source", "cell_table", "files_read", "files_not_read"),
+    *("exclude", "notes", "metadata", "problem"),
+}
 # A shorter word, or a number, says nothing about a row when another text has it.
 _TOO_COMMON = re.compile(r".{0,2}|[\d.e+-]+|true|false|yes|none", re.IGNORECASE)
 _LONG_ENOUGH_TO_MATCH_INSIDE_WORDS = 8
@@ -86,7 +89,8 @@ class Redaction:
         if stage == "embed" and "notes" in info:
             # A method may name its notes after cells or labels.
             info["notes"] = {} if dataset in self.restricted else self.text(info["notes"])
-        return info
+        # What a method prints is not needed in public, and can quote anything.
+        return {name: value for name, value in info.items() if name not in ("output", "warnings")}
 
     def _text(self, text: str) -> str:
         return self._cut(self._private_words.sub(self._replace, without_secrets(text)))
@@ -156,7 +160,7 @@ class Redaction:
 
 def _stated(record: DatasetRecord) -> Iterator[str]:
     """What a row says of itself besides its id, as other texts might quote it."""
-    texts = [record.path, record.study, record.exclude, *record.files_read]
+    texts = [record.path, record.study, record.exclude, *record.files_read, *record.files_not_read]
     for source in filter(None, (record.source, record.cell_table)):
         texts += [source, PurePosixPath(source).name, PurePosixPath(source).name.partition(".")[0]]
     for column, value in record.metadata.items():

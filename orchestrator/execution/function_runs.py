@@ -7,7 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 from unittest import mock
@@ -21,6 +21,7 @@ from scsweep.tasks.embed.isolation.warm_servers import server_for
 from scsweep.tasks.embed.reads.journal import Journal
 from scsweep.tasks.embed.stage import Embedded, call_method, method_input, part_for
 from scsweep.tasks.embed.user_process import users_function
+from scsweep.util.blocks import is_large, take_rows
 
 from .interface import Failure, Outcome
 from .measurement import attempted, peak_memory, with_output
@@ -60,7 +61,15 @@ def run_isolated(arguments: EmbedArguments, prepared: Prepared) -> Outcome:
     ending = called.ending
     outcome = called.result or Outcome({"seconds": ending.seconds}, failure=_why_no_result(arguments, ending))
     outcome.info.update(pid=called.pid, peak_memory_mb=ending.peak_memory_mb)
-    return with_output(outcome, ending.output)
+    return with_output(_on_disk_if_large(outcome), ending.output)
+
+
+def _on_disk_if_large(outcome: Outcome) -> Outcome:
+    """Ray copies what a job returns, so a large embedding is moved to a file first."""
+    if outcome.value is None or not is_large(outcome.value.array.nbytes):
+        return outcome
+    array = outcome.value.array
+    return replace(outcome, value=outcome.value._replace(array=take_rows(array, np.arange(len(array)))))
 
 
 def _why_no_result(arguments: EmbedArguments, ending: Ending) -> Failure:

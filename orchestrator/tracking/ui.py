@@ -13,7 +13,7 @@ from scsweep.tasks.store.lock import file_lock
 from scsweep.tasks.store.manifest import Manifest
 from scsweep.tasks.store.shards import Store
 from scsweep.util.atomic import replacing
-from scsweep.util.cache import cache_folder
+from scsweep.util.cache import cache_folder, make_in_cache
 from scsweep.util.hashing import digest, file_stamp
 
 from .layout import ARTIFACTS, DATABASE, LOCK, OFFLINE, RUN_MODULE, sqlite_uri
@@ -70,8 +70,7 @@ def _writable_copy(folder: Path) -> Path:
     """In the cache. It serves again while the original is unchanged."""
     database = folder / DATABASE
     stamp = file_stamp(database) if database.exists() else None
-    copy = cache_folder() / "mlflow" / digest(str(folder.resolve()), stamp)
-    copy.mkdir(parents=True, exist_ok=True)
+    copy = make_in_cache(cache_folder() / "mlflow" / digest(str(folder.resolve()), stamp))
     if database.exists() and not (copy / DATABASE).exists():
         # File by file, since copytree would make the folders read-only too.
         for path in filter(Path.is_file, (folder / ARTIFACTS).rglob("*")):

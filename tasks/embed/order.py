@@ -5,6 +5,8 @@ Files are often sorted by cell type, so a cell's position would give its label a
 
 import numpy as np
 
+from scsweep.util.blocks import take_rows
+
 # Not 0, whose permutation breaks the ties between neighbours when embeddings are scored.
 _SEED = 20_250_101
 
@@ -16,4 +18,4 @@ def shuffled_rows(n_cells: int) -> np.ndarray:
 
 def in_file_order(embedding: np.ndarray) -> np.ndarray:
     """Undo `shuffled_rows`."""
-    return embedding[np.argsort(shuffled_rows(len(embedding)))]
+    return take_rows(embedding, np.argsort(shuffled_rows(len(embedding))))

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from scsweep.errors import StorageError, UsageError
+from scsweep.util.cache import make_in_cache
 
 from .files import Files
 
@@ -23,6 +24,8 @@ _MISSED_RENEWALS = 4
 @contextmanager
 def sole_driver(files: Files) -> Iterator[Callable[[], None]]:
     """Gives a check to call now and then, which raises if another driver has taken over."""
+    if files.is_remote:
+        make_in_cache(files.local)
     try:
         files.local.mkdir(parents=True, exist_ok=True)
         # The system frees this lock when its holder dies.

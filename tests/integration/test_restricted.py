@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import tarfile
+import warnings
 
 import anndata
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 from mlflow import MlflowClient
 
 import scsweep
+from scsweep.analysis.public import PublicSweep
 from scsweep.orchestrator.tracking.layout import sqlite_uri
 from tests.helpers import ROOT
 from tests.mlflow_runs import client_of, runs_in, synced
@@ -80,6 +82,17 @@ def test_a_marker_in_every_restricted_field_reaches_no_byte_of_the_report_or_mlf
         assert holding(secret, tmp_path) == []
         assert secret not in printed
     assert "https://example.org/w.pt" in (tmp_path / "report/catalogue.json").read_text()
+
+
+def warning(data):
+    warnings.warn(f"{MARKER}cell0 is odd", stacklevel=1)
+    return data.X
+
+
+def test_what_a_method_says_stays_private(rows, tmp_path):
+    results = scsweep.run(rows[:1], [warning], out=tmp_path, tracking=False, **QUICK)
+    assert MARKER in results.cells()["warnings"].item()
+    assert MARKER not in PublicSweep(results).cells().to_csv()
 
 
 @pytest.mark.parametrize("options", [{}, {"tracking": False}])

@@ -1,5 +1,8 @@
 """Embeddings that are too large to copy. The size that counts as large is lowered here."""
 
+import tracemalloc
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -35,6 +38,18 @@ def sweep(tmp_path_factory):
         return scsweep.run(folder / "a.h5ad", out=out, settings=SAMPLES, **fixed, **options)
 
     return run
+
+
+def test_rows_are_reordered_without_a_copy_in_memory(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2**16)
+    rng = np.random.default_rng(0)
+    array, rows = rng.random((4000, 100)), rng.permutation(4000)
+    tracemalloc.start()
+    taken = blocks.take_rows(array, rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < array.nbytes / 10
+    np.testing.assert_array_equal(taken, array[rows])
 
 
 def test_only_scored_rows_are_sent_and_no_value_changes(sweep, tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from scsweep.errors import DatasetError, EmbeddingError
 from scsweep.methods.program import Format
 from scsweep.tasks.embed.notes import storable_notes
 from scsweep.util import delimited
+from scsweep.util.blocks import take_rows
 
 _FIRST_ROW = re.compile(r' *"?cell\d+"?[ ,;\t]')
 
@@ -63,7 +64,7 @@ def read_embedding(folder: Path, n_cells: int) -> np.ndarray:
                 f"{file.name} {fault.format(len(cells), n_cells)}, such as '{cells[0]}'. "
                 "Write one row for each cell, under the name that it was given."
             )
-    return values[names.get_indexer(wanted)]
+    return take_rows(values, names.get_indexer(wanted))
 
 
 def _from_npz(file: Path) -> tuple[pd.Index, np.ndarray]:
