@@ -65,7 +65,7 @@ def attempted(function: Callable[[], Any], *, interactive: bool) -> Outcome:
     except NotApplicable as reason:
         return Outcome(info, skipped=str(reason) or "the method does not apply")
     except BaseException as error:
-        if interactive and isinstance(error, BdbQuit):
+        if interactive and _is_debuggers_quit(error):
             raise KeyboardInterrupt from None  # Quitting the debugger stops the sweep, as Ctrl-C does.
         if interactive and not isinstance(error, Exception | SystemExit):
             raise
@@ -73,6 +73,13 @@ def attempted(function: Callable[[], Any], *, interactive: bool) -> Outcome:
     finally:
         info["seconds"] = time.perf_counter() - start
         _note_gpu_use(info)
+
+
+def _is_debuggers_quit(error: BaseException) -> bool:
+    """After `breakpoint()`, pdb quits by exiting."""
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    raised_by_pdb = innermost.f_globals.get("__name__") == "pdb"
+    return isinstance(error, BdbQuit) or (isinstance(error, SystemExit) and raised_by_pdb)
 
 
 def with_output(outcome: Outcome, output: str) -> Outcome:
