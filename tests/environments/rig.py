@@ -26,7 +26,7 @@ def upstream_code(method):
 
 
 def swept(method, files, out, **settings):
-    """A real sweep of one method. Gives the results, and its grid cells by dataset."""
+    """A real sweep of one method. Gives the results, and its runs by dataset."""
     given = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
     results = scsweep.run(files, [method], out=out, settings=given, suites=["geometry"], controls=False)
     return results, results.cells().set_index("dataset")
