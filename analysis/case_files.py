@@ -8,7 +8,7 @@ from pathlib import Path
 from scsweep.tasks.store.files import Files
 from scsweep.tasks.store.owned import OwnedFiles
 
-from .interpretation.case import CaseStudy
+from .interpretation.case_study import CaseStudy
 from .redaction import Redaction
 from .report.content import slug
 from .report.figures.case_study import write_case_studies

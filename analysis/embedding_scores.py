@@ -10,6 +10,7 @@ from scsweep.tasks.store.manifest import Manifest
 from scsweep.tasks.store.status import RunResult
 
 from .stats.answer import answer
+from .stats.classes import by_label_table, classes_of
 from .stats.comparison import control_table
 from .stats.ranks import Rankings, main_ranking
 from .stats.scores import ScoreTable
@@ -30,6 +31,9 @@ class EmbeddingScores:
 
     def answer(self) -> str:
         return answer(self._rankings)["text"]
+
+    def by_label(self) -> pd.DataFrame:
+        return by_label_table(classes_of(self._manifest, self._results))
 
     def failures(self) -> dict[str, str]:
         """Why each embedding that could not be scored was not."""
@@ -52,6 +56,7 @@ class EmbeddingScores:
         wide.attrs = {
             "reasons": {name: dict(zip(rows["metric"], rows["reason"], strict=True)) for name, rows in explained},
             "answer": self.answer(),
+            "by_label": self.by_label().to_dict("list"),
             "controls": [name for name, method in self._manifest.methods.items() if method.control],
             "beaten_by_control": list(control_table(self._rankings.table).query("beats_median")["metric"].unique()),
         }
@@ -62,6 +67,7 @@ class EmbeddingScores:
         table = self.table().set_index("metric").drop(["rank", "paper_rank"], errors="ignore")
         values = table["value"]
         values.attrs["reasons"] = table["reason"].dropna().to_dict()
+        values.attrs["by_label"] = self.by_label().to_dict("list")
         return values
 
     def _rows(self, result: RunResult) -> Iterator[dict[str, Any]]:

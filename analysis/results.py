@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from .interpretation.case_study import CaseStudy
 from .summary import SweepSummary
-
-if TYPE_CHECKING:
-    from .interpretation.case import CaseStudy
 
 
 class Results(SweepSummary):
@@ -17,10 +14,17 @@ class Results(SweepSummary):
         counts = ", ".join(f"{count} {status}" for status, count in self.status().items())
         return f"<scsweep.Results at {self.path}: {counts}>"
 
+    def _repr_html_(self) -> str:
+        from .notebook import as_html
+
+        return as_html(self)
+
     def report(self, out: str | Path | None = None, maps: Sequence[str] = ()) -> Path:
         """Write the figures and the atlas, by default to ``report`` in the sweep's folder. Gives its index.html.
 
         `maps` names the datasets whose maps become figures; by default, the largest of each modality.
+
+        >>> results.report(maps=["pbmc"])
         """
         from .report.atlas.site import write_report
         from .report.files import REPORT
@@ -41,6 +45,8 @@ class Results(SweepSummary):
 
         `gene_sets` (a GMT file) and `markers` (a table of cell_type and gene) replace the shipped ones for human
         and mouse. `tissue` keeps the shipped markers to one tissue. It reads the dataset's file again.
+
+        >>> results.interpret("pbmc", "pca").latents
         """
         from .interpretation.case import study
 

@@ -49,12 +49,18 @@ class StoredSweep:
         return {name: metric.better for name, metric in self.manifest.metrics.items()}
 
     def status(self) -> dict[str, int]:
-        """The number of runs that are ok, failed, skipped and pending."""
+        """The number of runs that are ok, failed, skipped and pending.
+
+        >>> results.status()["failed"]
+        """
         counts = Counter(result.status for result in self._results)
         return {status: counts[status] for status in get_args(Status)}
 
     def cells(self) -> pd.DataFrame:
-        """A row per run: status, reason, traceback, seconds, peak memory and the method's and suites' notes."""
+        """A row per run: status, reason, traceback, seconds, peak memory and the method's and suites' notes.
+
+        >>> results.cells().groupby("method")["embed_seconds"].mean()
+        """
         return pd.DataFrame(
             {
                 **_names(result.run),
@@ -72,13 +78,18 @@ class StoredSweep:
         """A row per attempt, over every launch of the sweep, at each stage of a run that has ever failed.
 
         ``cause`` is ``ok``, ``error``, ``time``, ``memory``, ``gpu_memory``, ``crash`` or ``lost``.
+
+        >>> results.attempts()[["method", "stage", "cause"]]
         """
         failed = FailedAttempts(self._store)
         rows = (_names(result.run) | row for result in self._results for row in failed.history(self.manifest, result))
         return pd.DataFrame(rows, columns=["dataset", "method", "seed", *ATTEMPT_FIELDS])
 
     def datasets(self) -> pd.DataFrame:
-        """A row per dataset: modality, study, source, size, why it is left out of statistics, and its metadata."""
+        """A row per dataset: modality, study, source, size, why it is left out of statistics, and its metadata.
+
+        >>> results.datasets()["n_cells"]
+        """
         rows = {
             name: record.metadata | record.model_dump(include=_DATASET_FIELDS)
             for name, record in self.manifest.datasets.items()
@@ -86,7 +97,10 @@ class StoredSweep:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("dataset")
 
     def files(self) -> pd.DataFrame:
-        """A row for each file of a folder, archive or accession: whether it was read, and if not, why."""
+        """A row for each file of a folder, archive or accession: whether it was read, and if not, why.
+
+        >>> results.files().query("not read")
+        """
         rows: list[tuple[Any, ...]] = []
         for name, record in self.manifest.datasets.items():
             rows += [(name, file, True, None) for file in record.files_read]
@@ -94,16 +108,25 @@ class StoredSweep:
         return pd.DataFrame(rows, columns=["dataset", "file", "read", "reason"])
 
     def methods(self) -> pd.DataFrame:
-        """A row per method: family, description, citation, input, modalities and settings."""
+        """A row per method: family, description, citation, input, modalities and settings.
+
+        >>> results.methods().loc["pca", "settings"]
+        """
         rows = {name: record.model_dump(exclude={"identity"}) for name, record in self.manifest.methods.items()}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
 
     def table(self) -> pd.DataFrame:
-        """A row per run and metric, as in ``results.parquet``. Pending work has no rows."""
+        """A row per run and metric, as in ``results.parquet``. Pending work has no rows.
+
+        >>> results.table().query("metric == 'label_score'")
+        """
         return self._table.copy()
 
     def embedding(self, dataset: str, method: str, seed: int | None = None) -> pd.DataFrame:
-        """Cells × dimensions, indexed by the names of the cells that passed the filters."""
+        """Cells × dimensions, indexed by the names of the cells that passed the filters.
+
+        >>> results.embedding("pbmc", "pca").to_numpy()
+        """
         run = self._embedded_run(dataset, method, seed)
         cells = self.annotations(dataset).index
         array = read_embedding(self._store, run.embed_key, np.arange(len(cells))).array
@@ -111,7 +134,10 @@ class StoredSweep:
         return pd.DataFrame(array, cells, columns, copy=False)
 
     def maps(self, dataset: str, method: str, seed: int | None = None) -> pd.DataFrame:
-        """The scored cells' clusters and their UMAP and t-SNE coordinates; ``row`` is the place in `embedding`."""
+        """The scored cells' clusters and their UMAP and t-SNE coordinates; ``row`` is the place in `embedding`.
+
+        >>> results.maps("pbmc", "pca").head()
+        """
         run = self._embedded_run(dataset, method, seed)
         if PAPER.name not in run.score_keys:
             raise UsageError(f"Maps come from the '{PAPER.name}' suite. Run the sweep again with it.")
@@ -119,7 +145,10 @@ class StoredSweep:
         return maps.set_index(self.annotations(dataset).index[maps["row"]]) if len(maps) else maps
 
     def all_maps(self, dataset: str) -> dict[str, pd.DataFrame]:
-        """The stored maps of a dataset's first seed, by method."""
+        """The stored maps of a dataset's first seed, by method.
+
+        >>> results.all_maps("pbmc")["pca"]
+        """
         keys = {
             run.method: run.score_keys[PAPER.name]
             for run in self.manifest.runs
@@ -133,7 +162,10 @@ class StoredSweep:
         }
 
     def annotations(self, dataset: str) -> pd.DataFrame:
-        """Label, batch and any other role of each cell that passed the filters."""
+        """Label, batch and any other role of each cell that passed the filters.
+
+        >>> results.annotations("pbmc")["label"].value_counts()
+        """
         record = self._record(dataset)
         if record.problem:
             raise UsageError(record.problem)

@@ -23,6 +23,8 @@ class SweepSummary(StoredSweep):
 
         ``tied`` lists the methods that cannot be told from the leader. ``about`` and ``holds_for`` say how far the
         claim reaches. `by` is as in `rank`.
+
+        >>> results.answer().loc[0, "text"]
         """
         from .stats.answer import ANSWER_COLUMNS, answer
 
@@ -36,6 +38,8 @@ class SweepSummary(StoredSweep):
         which. `by` puts all on one basis: ``"labels"``, ``"held_out"``, or the mean ranks ``"scfoundry"`` and
         ``"paper"``. Methods that have only some datasets get a ``scope`` of their own. Each method is tested against
         `reference`, by default ``pca`` or ``lsi``.
+
+        >>> results.rank()[["method", "score", "score_low", "score_high"]]
         """
         from .stats.ranks import COLUMNS
 
@@ -45,7 +49,7 @@ class SweepSummary(StoredSweep):
         return _stacked(tables, COLUMNS, text=("reference", "winner", "note"))
 
     def by_label(self, dataset: str | None = None) -> pd.DataFrame:
-        """A row for each cell type and method: its ``recall``, what it is ``confused_with``, and its batches' ``mixing``.
+        """A row for each cell type and method: its ``recall``, what it is ``confused_with``, and its ``mixing``.
 
         Without labels, clusters that all methods share stand in for the types. The conditions of ``keep_key`` follow
         them. ``worse_than`` names the best method that is clearly better. A sweep of one dataset needs no `dataset`.
@@ -58,13 +62,16 @@ class SweepSummary(StoredSweep):
         found = classes_of(self.manifest, (result for result in self._results if result.run.dataset == dataset))
         if not found:
             raise UsageError(
-                f"{dataset} has no scores by label. They need a finished run of the 'score' suite, and either labels or "
-                "held-out features that form clusters. Run the sweep again with the default suites, or with --label-key."
+                f"{dataset} has no scores by label. They need a finished run of the 'score' suite, and either labels "
+                "or held-out features that form clusters. Run it again with the default suites, or with --label-key."
             )
         return by_label_table(found)
 
     def dataset_ranks(self) -> pd.DataFrame:
-        """Each method's score and rank on each dataset, of which `rank` gives the means."""
+        """Each method's score and rank on each dataset, of which `rank` gives the means.
+
+        >>> results.dataset_ranks().pivot(index="dataset", columns="method", values="score")
+        """
         tables = []
         for rankings in self._rankings:
             for ranking in rankings.by(None):
@@ -83,6 +90,8 @@ class SweepSummary(StoredSweep):
         minus the reference. By default that is ``ccvgae`` for the paper's metrics and ``pca`` for the others, or else
         the first method named. ``pca`` stands for ``lsi`` on ATAC data, and the reverse. Controls are not compared;
         ``beaten_by_control`` names those that beat the median real method.
+
+        >>> results.compare("pca", ["score", "label_biology"])
         """
         from .stats.comparison import PAIRED_COLUMNS, compare
 
@@ -102,7 +111,10 @@ class SweepSummary(StoredSweep):
         return [SCORE, *self.metrics] if has_score else list(self.metrics)
 
     def controls(self) -> pd.DataFrame:
-        """For each modality, metric and control: on how many datasets it beats the median real method."""
+        """For each modality, metric and control: on how many datasets it beats the median real method.
+
+        >>> results.controls().query("beats_median")
+        """
         from .stats.comparison import CONTROL_COLUMNS, control_table
 
         tables = (control_table(rankings.table) for rankings in self._rankings)
@@ -112,13 +124,18 @@ class SweepSummary(StoredSweep):
         """Each metric's mean and spread across seeds, for each dataset and method.
 
         A sweep with the ``stability`` suite also has the agreement between five Leiden seeds, as metrics.
+
+        >>> results.stability().query("metric == 'label_score'")
         """
         done = self._table[self._table["status"].eq("ok")]
         values = done.groupby(["modality", "dataset", "method", "metric"])["value"]
         return values.agg(n_seeds="count", mean="mean", sd="std", min="min", max="max").reset_index()
 
     def coverage(self) -> pd.DataFrame:
-        """Runs by status, for each modality and method."""
+        """Runs by status, for each modality and method.
+
+        >>> results.coverage().query("failed > 0")
+        """
         runs = self.cells().fillna({"modality": "unknown"})
         counts = pd.crosstab([runs["modality"], runs["method"]], runs["status"])
         return counts.reindex(columns=get_args(Status), fill_value=0).rename_axis(columns=None).reset_index()

@@ -6,15 +6,14 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_args, overload
+from typing import Any, Literal, get_args, overload
+
+import numpy as np
+from scipy.sparse import csr_matrix
 
 from scsweep.errors import UsageError, unknown
 
 from .signatures import signature_of
-
-if TYPE_CHECKING:
-    import numpy as np
-    from scipy.sparse import csr_matrix
 
 Input = Literal["counts", "lognorm", "scaled", "pcs", "all_counts"]
 MODALITIES = ("rna", "atac")
@@ -151,6 +150,12 @@ def method(
         or a function of the file's numbers of cells and features that gives one.
     seconds
         About how long it takes on 3,000 cells, until it has been timed. Slow methods start first.
+
+    Examples
+    --------
+    >>> @scsweep.method(input="pcs")
+    ... def leading(data, *, n_latent: int = 10):
+    ...     return data.X[:, :n_latent]
     """
     if unexpected:
         raise UsageError(unknown("option of scsweep.method", next(iter(unexpected)), keyword_options(method)))

@@ -119,6 +119,10 @@ def program(
         Where relative paths start: by default, beside the file that declares it.
     modalities, gpu, version, family, citation, resources, seconds
         As in `method`.
+
+    Examples
+    --------
+    >>> mine = scsweep.program("mine", "my-tool --counts counts.h5ad", pip=["my-tool==1.2.0"])
     """
     if not folder:
         declaring_file = sys._getframe(1).f_globals.get("__file__")

@@ -11,7 +11,9 @@ if not (Path(__file__).parent / "tasks").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
+    from .analysis.report.figures.scib_table import plot_scib_table
     from .analysis.results import Results
+    from .analysis.scib_table import scib_table
     from .api import load, run, score
     from .errors import NotApplicable, UsageError
     from .methods.contract import Data, method
@@ -31,9 +33,11 @@ __all__ = [
     "UsageError",
     "load",
     "method",
+    "plot_scib_table",
     "program",
     "register_suite",
     "run",
+    "scib_table",
     "score",
 ]
 
@@ -48,9 +52,11 @@ _HOMES = {
     "UsageError": ".errors",
     "load": ".api",
     "method": ".methods.contract",
+    "plot_scib_table": ".analysis.report.figures.scib_table",
     "program": ".methods.program",
     "register_suite": ".tasks.score.registry",
     "run": ".api",
+    "scib_table": ".analysis.scib_table",
     "score": ".api",
 }
 

@@ -5,21 +5,17 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import scsweep
+from scsweep import hints
 from scsweep.errors import UsageError, require_known
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
-    from numpy.typing import ArrayLike
-
-    from scsweep.analysis.results import Results
-    from scsweep.orchestrator.config.sweep_file import DataSource
+type Source = str | Path | Mapping[str, Any]
 
 
 def run(
-    data: DataSource | Iterable[DataSource],
+    data: Source | Iterable[Source],
     methods: Iterable[str | Callable[..., Any] | Mapping[str, Any]] | None = None,
     *,
     out: str | Path | None = None,
@@ -36,7 +32,7 @@ def run(
     wait_for_nodes: float | None = None,
     progress: bool = True,
     **reading: Any,
-) -> Results:
+) -> scsweep.Results:
     """Run a grid of datasets × methods × seeds, doing only what `out` does not hold yet.
 
     Parameters
@@ -89,6 +85,11 @@ def run(
         Before any work for a bad path, method or setting; or if no dataset is usable.
     OSError
         If the output cannot be written to. Finished runs are kept.
+
+    Examples
+    --------
+    >>> results = scsweep.run("pbmc.h5ad", ["pca", "harmony"], batch_key="donor", out="runs/days")
+    >>> results.rank()
     """
     from scsweep.orchestrator.config.sweep_file import build_sweep
     from scsweep.orchestrator.driver import Placement, run_sweep
@@ -112,61 +113,95 @@ def run(
     return run_sweep(sweep, Placement(address, workers, wait_for_nodes), console)
 
 
-def load(folder: str | Path) -> Results:
-    """Open a stored sweep, finished or not."""
+def load(folder: str | Path) -> scsweep.Results:
+    """Open a stored sweep, finished or not.
+
+    Examples
+    --------
+    >>> scsweep.load("runs/choice").answer()
+    """
     from scsweep.analysis.results import Results
 
     return Results(folder)
 
 
 def score(
-    z: ArrayLike | AnnData,
-    labels: ArrayLike | str | None = None,
-    batches: ArrayLike | str | None = None,
+    z: hints.ArrayLike | Mapping[str, hints.ArrayLike] | hints.AnnData | str | Path,
+    labels: hints.ArrayLike | str | None = None,
+    batches: hints.ArrayLike | str | None = None,
     suites: Iterable[str] | None = None,
     *,
+    label_key: hints.ArrayLike | str | None = None,
+    batch_key: hints.ArrayLike | str | None = None,
+    keep_key: hints.ArrayLike | str | None = None,
+    donor_key: hints.ArrayLike | str | None = None,
     embeddings: Sequence[str] | None = None,
+    unintegrated: str | None = None,
     controls: bool = True,
-    modality: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    progress: bool = True,
     **reading: Any,
-) -> pd.Series | pd.DataFrame:
+) -> hints.Series | hints.DataFrame:
     """Score embeddings that exist already, in this process, without Ray.
 
     Parameters
     ----------
     z
-        One cells × dimensions array, or an AnnData with embeddings in ``obsm``. ``held_out`` and ``rnx`` need the
-        AnnData's counts.
+        An AnnData or a file with embeddings in ``obsm``, a dict of cells × dimensions arrays by name, or one array.
+        Scores without labels, and ``rnx``, need the counts of an AnnData or a file.
+    label_key, batch_key, keep_key, donor_key
+        Cell columns, as in `run`: ``""`` means none. With arrays, give one value per cell.
     labels, batches
-        With an array, one entry per cell. With an AnnData, the name of a cell column: ``cell_type`` and ``batch``
-        by default, and ``""`` for none.
+        The same as `label_key` and `batch_key`, by position.
     suites, settings
-        As in `run`.
-    embeddings, controls, modality
-        For an AnnData: the entries of ``obsm`` (all by default), whether to score the controls beside them, and
-        ``"rna"`` or ``"atac"`` where the feature names do not tell.
+        As in `run`. The suite ``"scib"`` gives what `scib_table` needs.
+    embeddings
+        The names to score. By default all, but for the maps and spatial coordinates in ``obsm``.
+    unintegrated
+        The embedding that ``pcr_comparison`` compares the others with, in place of the counts' principal components.
+    controls
+        False leaves out the controls. One array is scored without them.
+    progress
+        False prints no progress.
     **reading
-        For an AnnData, as in `run`.
+        For an AnnData or a file, as in `run`, such as ``modality`` and ``layer``.
 
     Returns
     -------
-    For an array, a Series by metric. For an AnnData, a DataFrame of metrics × embeddings, which starts with the rows
+    For one array, a Series by metric. Otherwise a DataFrame of metrics × embeddings, which starts with the rows
     ``rank`` and ``paper_rank``, and has the answer in words in ``.attrs["answer"]``. Both have the headline ``score``,
-    from ``score_low`` to ``score_high``, given labels or counts. A value that does not apply is NaN, with its reason
-    in ``.attrs["reasons"]``. An embedding that cannot be scored raises `UsageError` as an array, and warns in an
-    AnnData.
-    """
-    from scsweep.scoring import ScoreRequest, score_array, score_obsm
+    from ``score_low`` to ``score_high``, given labels or counts, and the columns of `Results.by_label` in
+    ``.attrs["by_label"]``. A value that does not apply is NaN, with its reason in ``.attrs["reasons"]``. An embedding
+    that cannot be scored raises `UsageError` if it is one array, and otherwise warns.
 
-    request = ScoreRequest.of(suites, settings)
-    if not hasattr(z, "obsm"):
-        require_known("option for an array", reading, [])
-        return score_array(z, labels, batches, request).of_only_embedding()
-    if not isinstance(labels, str | None) or not isinstance(batches, str | None):
-        raise UsageError("With an AnnData, give labels and batches as the names of columns of obs.")
-    reading = {"label_key": labels, "batch_key": batches, "modality": modality} | reading
-    scores = score_obsm(z, embeddings, request, reading, controls=controls)
+    Examples
+    --------
+    >>> scores = scsweep.score(adata, label_key="cell_type", batch_key="batch")
+    >>> print(scores.attrs["answer"])
+    >>> scsweep.score({"wide": z, "narrow": z[:, :2]}, label_key=adata.obs["cell_type"]).loc["score"]
+    """
+    from scsweep.scoring import ScoreRequest, score_array, score_arrays, score_obsm
+
+    for name, value, key in (("labels", labels, label_key), ("batches", batches, batch_key)):
+        if value is not None and key is not None:
+            raise UsageError(f"The {name} are given twice, as {name} and by their key. Give one.")
+    keys = {
+        "label_key": label_key if labels is None else labels,
+        "batch_key": batch_key if batches is None else batches,
+        "keep_key": keep_key,
+        "donor_key": donor_key,
+    }
+    request = ScoreRequest.of(suites, settings, embeddings, unintegrated, controls=controls, progress=progress)
+    if isinstance(z, str | Path) or hasattr(z, "obsm"):
+        if not all(isinstance(key, str | None) for key in keys.values()):
+            raise UsageError("With an AnnData or a file, give labels and batches as the names of columns of obs.")
+        scores = score_obsm(Path(z) if isinstance(z, str) else z, request, keys | reading)
+    else:
+        # Arrays have no features for a modality to describe.
+        require_known("option for an array", reading.keys() - {"modality"}, [])
+        if not isinstance(z, Mapping):
+            return score_array(z, request, keys).of_only_embedding()
+        scores = score_arrays(z, request, keys)
     for name, reason in scores.failures().items():
         warnings.warn(f"{name} was not scored: {reason}", stacklevel=2)
     return scores.side_by_side()

@@ -23,6 +23,7 @@ from scsweep.tasks.prepare.filters import cell_filters, kept_cells
 from scsweep.tasks.prepare.kernels import detections
 from scsweep.tasks.prepare.recipe import Recipe
 from scsweep.tasks.score.inputs import MISSING
+from scsweep.tasks.score.suites.score import SCORE
 from scsweep.tasks.store.manifest import DatasetRecord
 from scsweep.util.console import plain_console
 
@@ -59,7 +60,7 @@ def _findings(loaded: LoadedDataset, recipe: Recipe) -> Iterator[Finding]:
     parts, notes = by_modality(loaded.dataset, outline)
     counts_of_parts = []
     for dataset in parts:
-        record = resolve_dataset(dataset, outline, recipe, suites=())
+        record = resolve_dataset(dataset, outline, recipe, suites=[SCORE])
         counts_of_parts.append((dataset, record, read_dataset_counts(path, record)))
     n_other_features = outline["size"][1] - sum(counts.matrix.shape[1] for *_, counts in counts_of_parts)
     for dataset, record, counts in counts_of_parts:

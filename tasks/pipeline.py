@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.columns import USUAL_COLUMNS, choose_columns
+from scsweep.cohort.columns import KEEP, USUAL_COLUMNS, choose_columns
 from scsweep.cohort.dataset import Dataset
 from scsweep.cohort.levels import spelling_notes
 from scsweep.errors import DatasetError
@@ -60,6 +60,8 @@ def resolve_dataset(
         record.cell_table = str(dataset.cell_table)
         record.table_digests = {name: table.digest(name) for name in columns.values() if name in table_columns}
     record.notes = [note for name in columns.values() for note in spellings.get(name, ())]
+    if dataset.keep_key and KEEP not in columns:
+        record.notes.append("its condition to keep is not scored, since that takes the suite 'score'")
     return record
 
 

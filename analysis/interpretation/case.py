@@ -1,6 +1,5 @@
 """One dataset and one method, interpreted as in sections 2.12 and 2.13 of the paper."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,32 +20,8 @@ from scsweep.util.hashing import file_sha256
 
 from . import gene_programs
 from . import gene_sets as knowledge
+from .case_study import CaseStudy
 from .states import infer_states
-
-
-@dataclass(frozen=True)
-class CaseStudy:
-    """The tables of a case study. `scsweep interpret` also draws them."""
-
-    title: str
-    genes: pd.DataFrame
-    """Each gene whose best |r| exceeds 0.25, under that latent."""
-    enrichment: pd.DataFrame
-    cells: pd.DataFrame
-    """Each cell's cluster, group and state. The last two columns' names say whether they are inferred."""
-    clusters: pd.DataFrame
-    """The markers' verdict on each cluster; empty where there are labels."""
-    gene_sets: str | None
-    """What was tested for enrichment."""
-    embedding: pd.DataFrame
-    mapped: pd.DataFrame
-    """The scored cells: ``row``, their UMAP, and the expression of each retained latent's top gene."""
-
-    @property
-    def latents(self) -> pd.DataFrame:
-        """The retained latents, each with its top gene and its number of genes."""
-        by_latent = self.genes.groupby("latent", sort=False)
-        return by_latent.first().assign(n_genes=by_latent.size()).reset_index()
 
 
 def study(

@@ -22,19 +22,21 @@ def loss_sentences(ranking: Ranking) -> Iterator[str]:
     results = (result for result in table.results if result.run.dataset in datasets)
     losses = clear_losses(classes_of(table.manifest, results), ranking.leader)
     if of_types := [loss for loss in losses if loss.classes.kind != CONDITION]:
-        yield f"{ranking.leader} is clearly worse than another method on {_described(of_types, ranking)}."
+        yield f"But {ranking.leader} is clearly worse than another method on {_described(of_types, ranking)}."
         if any(loss.classes.kind == CLUSTER for loss in of_types):
             yield "The clusters come from the held-out features, and are the same for every method."
-    yield from _condition_kept(ranking)
     if of_conditions := [loss for loss in losses if loss.classes.kind == CONDITION]:
-        yield f"{ranking.leader} is clearly worse at telling apart {_described(of_conditions, ranking)}."
+        condition = _condition_name(ranking, [loss.classes.dataset for loss in of_conditions])
+        opening = f"It also blurs {condition}" if of_types else f"But {ranking.leader} blurs {condition}"
+        yield f"{opening}: it is clearly worse at recognising {_described(of_conditions, ranking)}."
+    yield from _condition_kept(ranking)
     yield from _confounding(ranking)
 
 
 def _described(losses: list[Loss], ranking: Ranking) -> str:
     shown = [_loss(loss, ranking) for loss in losses[:_LOSSES_SHOWN]]
     if n_more := len(losses) - len(shown):
-        shown.append(f"{n_more} more (see by_label)")
+        shown.append(f"{n_more} more (see `scsweep explain`, or by_label)")
     return listed(shown)
 
 
@@ -45,7 +47,9 @@ def _loss(loss: Loss, ranking: Ranking) -> str:
         name = f"{name} [{markers}]"
     if len(ranking.field.datasets) > 1:
         name = f"{name} in {classes.dataset}"
-    facts = [f"recall {classes.recalls[ranking.leader][index]:.2f} against {classes.recalls[rival][index]:.2f} for {rival}"]
+    facts = [
+        f"recall {classes.recalls[ranking.leader][index]:.2f} against {rival}'s {classes.recalls[rival][index]:.2f}"
+    ]
     if classes.kind != CONDITION:
         other, share = classes.confusion(ranking.leader, index)
         if other:
@@ -63,7 +67,7 @@ def _condition_kept(ranking: Ranking) -> Iterator[str]:
     values = table.metric(CONDITION_KEPT).loc[ranking.field.datasets, ranking.field.methods]
     named = [dataset for dataset in values.index if KEEP in table.manifest.datasets[dataset].columns]
     if unscored := [dataset for dataset in named if values.loc[dataset].isna().all()]:
-        yield f"The condition to keep was not scored in {listed(unscored)}: fewer than two of its values have cells enough."
+        yield f"The condition to keep was not scored in {listed(unscored)}, where under two values have enough cells."
     values = values.dropna(subset=ranking.leader).dropna(axis="columns")
     if values.empty:
         return
@@ -88,9 +92,9 @@ def _confounding(ranking: Ranking) -> Iterator[str]:
     if len(shares) > 1 and least < CONFOUNDED_SHARE:
         extent += " or more"
     yield (
-        f"The batch is confounded with {condition} in {listed(list(shares))} (it {extent}), so the score rewards mixing "
-        "the condition away, and what a method keeps may be partly batch effect. If you have a batch column whose "
-        "batches each hold every condition, such as the donor, use that."
+        f"The batch is confounded with {condition} in {listed(list(shares))} (it {extent}), so the score rewards "
+        "mixing the condition away, and what a method keeps may be partly batch effect. If you have a batch "
+        "column whose batches each hold every condition, such as the donor, use that."
     )
 
 

@@ -49,6 +49,21 @@ def compare(
         show_comparison(results, reference, names, rank_by, everything=everything)
 
 
+def explain(
+    folder: Folder,
+    dataset: Annotated[str | None, Option(help="Needed if the sweep has several.")] = None,
+    csv: Csv = None,
+) -> None:
+    """Show what each method makes of each cell type, and of the condition to keep."""
+    from .render.by_label import show_by_label
+
+    results = api.load(folder)
+    table = results.by_label(dataset)
+    write_csv(table, csv, _files_of(results))
+    if csv != STANDARD_OUTPUT:
+        show_by_label(table)
+
+
 def report(
     folder: Folder,
     out: Annotated[Path | None, Option(metavar="DIR", help="Default: report, in the sweep's folder.")] = None,
@@ -103,7 +118,12 @@ def stability(folder: Folder, csv: Csv = None) -> None:
 
 def score(
     file: Annotated[Path, Argument(help="An h5ad file.")],
-    embeddings: Annotated[str | None, Option(metavar="X_a,X_b", help="Entries of obsm. Default: all.")] = None,
+    embeddings: Annotated[
+        str | None, Option(metavar="X_a,X_b", help="Entries of obsm. Default: all but maps and spatial coordinates.")
+    ] = None,
+    unintegrated: Annotated[
+        str | None, Option(metavar="X_a", help="What pcr_comparison compares with. Default: the counts' components.")
+    ] = None,
     suites: Suites = None,
     no_controls: NoControls = False,
     assignments: Assignments = None,
@@ -115,8 +135,15 @@ def score(
 
     from .render.scores import show_scores
 
-    request = ScoreRequest.of(split_names(suites), parse_settings(assignments))
-    scores = score_obsm(file, split_names(embeddings), request, reading, controls=not no_controls)
+    request = ScoreRequest.of(
+        split_names(suites),
+        parse_settings(assignments),
+        split_names(embeddings),
+        unintegrated,
+        controls=not no_controls,
+        progress=True,
+    )
+    scores = score_obsm(file, request, reading)
     write_csv(scores.table(), csv, [file, Path(reading.get("cell_table") or file)])
     if csv != STANDARD_OUTPUT:
         show_scores(scores)
@@ -129,4 +156,4 @@ def _files_of(results: Results) -> Iterator[Path]:
     return files_of_sweep(results.local_folder, results.manifest)
 
 
-COMMANDS = (compare, report, interpret, stability, score)
+COMMANDS = (compare, explain, report, interpret, stability, score)

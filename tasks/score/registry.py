@@ -21,7 +21,16 @@ _registered = {suite.name: suite for suite in BUILTIN_SUITES}
 
 
 def register_suite(suite: Suite) -> None:
-    """Let sweeps of this process name `suite`. Registering a name again replaces that suite."""
+    """Let sweeps of this process name `suite`. Registering a name again replaces that suite.
+
+    Examples
+    --------
+    >>> def spread(inputs, settings):
+    ...     return scsweep.SuiteResult({"spread": inputs.embedding.std()})
+    >>> metric = scsweep.Metric("spread", None, "Standard deviation of all coordinates")
+    >>> scsweep.register_suite(scsweep.Suite("spread", 1, (metric,), spread))
+    >>> scsweep.score(z, suites=["spread"])
+    """
     if any(suite.name == builtin.name for builtin in BUILTIN_SUITES):
         raise UsageError(f"'{suite.name}' is a built-in suite. Give yours another name.")
     owners = {metric.name: other.name for other in _registered.values() for metric in other.metrics}

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from scsweep.analysis.interpretation.case import CaseStudy
+from scsweep.analysis.interpretation.case_study import CaseStudy
 from scsweep.util.spreadsheets import to_csv
 
 from .overview import legend_keys, scatter_map

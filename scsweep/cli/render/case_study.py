@@ -1,6 +1,6 @@
 """A case study's latents and cell states."""
 
-from scsweep.analysis.interpretation.case import CaseStudy
+from scsweep.analysis.interpretation.case_study import CaseStudy
 from scsweep.util.console import plain_console
 
 from .tables import print_table

@@ -4,6 +4,7 @@ from scsweep.analysis.embedding_scores import EmbeddingScores
 from scsweep.analysis.formatting import number
 from scsweep.util.console import plain_console
 
+from .by_label import show_by_label
 from .tables import print_paragraph, print_table
 
 
@@ -26,4 +27,6 @@ def show_scores(scores: EmbeddingScores) -> None:
         concerned = rows["embedding"].unique()
         names = "" if len(concerned) == n_embeddings > 1 else f"{', '.join(concerned)}: "
         console.print(f"{names}{rows['metric'].nunique()} {status}: {reason}")
+    if len(by_label := scores.by_label()):
+        show_by_label(by_label)
     print_paragraph("The answer", table.attrs["answer"])

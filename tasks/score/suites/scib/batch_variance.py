@@ -1,4 +1,4 @@
-"""Principal component regression (Büttner et al. 2019): the share of an embedding's variance that is between batches."""
+"""Principal component regression (Büttner et al. 2019): the share of an embedding's variance between batches."""
 
 import numpy as np
 

@@ -10,9 +10,9 @@ from scsweep.tasks.score.declaration import Undefined, Values, undefined
 from scsweep.tasks.score.inputs import ScoreInput, SuiteResult, dense_codes, members
 from scsweep.tasks.score.sampling import searched
 from scsweep.tasks.score.settings import Scoring
-from scsweep.tasks.score.suites.labels.metrics import rows_read
 from scsweep.tasks.score.suites.labels.clustering import cluster_agreement
 from scsweep.tasks.score.suites.labels.conservation import silhouette_widths
+from scsweep.tasks.score.suites.labels.metrics import rows_read
 from scsweep.tasks.score.suites.score.parts import batches_of, count_levels
 
 from . import SCIB
@@ -38,7 +38,9 @@ def _of_labels(inputs: ScoreInput, settings: Scoring) -> Values:
     labels = dense_codes(inputs.labels[rows])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Of fewer distinct points than labels, which scores low.
-        clusters = KMeans(n_labels, n_init=_KMEANS_STARTS, random_state=settings.scoring_seed).fit_predict(sample.points)
+        clusters = KMeans(n_labels, n_init=_KMEANS_STARTS, random_state=settings.scoring_seed).fit_predict(
+            sample.points
+        )
     agreement = cluster_agreement(labels, clusters)
     return {
         "isolated_labels": _isolated_labels(sample.points, labels, batches_of(inputs.columns, rows)),

@@ -118,7 +118,12 @@ def _expected_share(labels: np.ndarray, batches: np.ndarray) -> np.ndarray:
 
 @cached_njit(nogil=True)
 def _unlike_pairs(
-    cells: np.ndarray, neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, batches: np.ndarray, expected_share: np.ndarray
+    cells: np.ndarray,
+    neighbours: np.ndarray,
+    kept: np.ndarray,
+    labels: np.ndarray,
+    batches: np.ndarray,
+    expected_share: np.ndarray,
 ) -> tuple[float, float]:
     observed = 0.0
     expected = 0.0
