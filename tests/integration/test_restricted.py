@@ -7,12 +7,14 @@ import tarfile
 import warnings
 
 import anndata
+import numpy as np
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
 import scsweep
 from scsweep.analysis.public import PublicSweep
+from scsweep.cohort.examples import simulate
 from scsweep.orchestrator.tracking.layout import sqlite_uri
 from tests.helpers import ROOT
 from tests.mlflow_runs import client_of, runs_in, synced
@@ -93,6 +95,24 @@ def test_what_a_method_says_stays_private(rows, tmp_path):
     results = scsweep.run(rows[:1], [warning], out=tmp_path, tracking=False, **QUICK)
     assert MARKER in results.cells()["warnings"].item()
     assert MARKER not in PublicSweep(results).cells().to_csv()
+
+
+def test_the_types_and_conditions_that_a_leader_loses_are_withheld(tmp_path):
+    cells = simulate("rna", 200, 0)
+    types = np.repeat([0, 1, 2], [110, 70, 20])
+    treated = np.arange(200) % 2
+    names = {"cell_type": types, "batch": treated, f"{MARKER}drug": treated}
+    cells.obs = pd.DataFrame(names, cells.obs_names).map(lambda value: f"{MARKER}{value}")
+    noise = np.random.default_rng(0).normal(size=(200, 4))
+    cells.obsm["merged"] = noise + 9 * np.eye(4)[types % 2]
+    cells.obsm["unmixed"] = noise + 9 * np.eye(4)[types] + 30 * np.eye(4)[3] * treated[:, None]
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    row = {"path": tmp_path / "cells.h5ad", "keep_key": f"{MARKER}drug", "restricted": True}
+    results = scsweep.run([row], ["obsm:merged", "obsm:unmixed"], out=tmp_path / "out", **QUICK)
+    assert all(f"{MARKER}{name}" in results.answer().at[0, "text"] for name in ("2", "drug"))
+    page = results.report().read_text()
+    assert "a withheld type" in page and "a withheld condition" in page
+    assert holding(MARKER, *shared_parts(tmp_path / "out")) == []
 
 
 @pytest.mark.parametrize("options", [{}, {"tracking": False}])

@@ -92,7 +92,7 @@ def test_score_reads_obsm_and_a_bad_entry_fails_alone(tmp_path, data):
     file.write_h5ad(tmp_path / "x.h5ad")
     run = cli("score", tmp_path / "x.h5ad", "--embeddings", "X_good,X_nan", "--csv", tmp_path / "scores.csv")
     assert run.returncode == 1
-    assert "X_nan: 52 failed: The embedding has NaN" in run.stdout
+    assert "X_nan: 53 failed: The embedding has NaN" in run.stdout
     good = pd.read_csv(tmp_path / "scores.csv").query("embedding == 'X_good'")
     expected = scsweep.score(z, file.obs["cell_type"], file.obs["batch"]).dropna()
     assert good.set_index("metric")["value"][expected.index].to_dict() == pytest.approx(expected.to_dict())

@@ -10,11 +10,10 @@ import scanpy
 import scib_metrics
 from hypothesis import given
 from hypothesis import strategies as st
-from scib_metrics.nearest_neighbors import NeighborsResults
 from scipy.spatial.distance import cdist
 from sklearn import metrics
 from sklearn.model_selection import StratifiedKFold, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.neighbors import KNeighborsClassifier
 
 import scsweep
 from scsweep.cohort.readers.h5ad import read_cells, read_counts
@@ -26,6 +25,7 @@ from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
 from scsweep.tasks.score.suites.labels import BIOLOGY, LABELS, MIXING
 from scsweep.tasks.score.suites.labels.clustering import cluster_agreement
+from tests.outside_metrics import exact_neighbours
 
 OF_BIOLOGY, OF_BATCHES = ({metric.name for metric in group} for group in (BIOLOGY, MIXING))
 
@@ -39,11 +39,6 @@ def scored(z, labels=None, batches=None, **settings):
 
 def details(z, labels, batches=None, **settings):
     return score(ScoreInput(z, encode_columns({"label": labels, "batch": batches})), LABELS, Scoring(**settings))
-
-
-def exact(z, columns):
-    distances, indices = NearestNeighbors().fit(z).kneighbors(n_neighbors=columns - 1)
-    return NeighborsResults(np.column_stack([range(len(z)), indices]), np.pad(distances, ((0, 0), (1, 0))))
 
 
 @pytest.fixture(
@@ -75,13 +70,13 @@ def test_equals_scib_metrics_on_the_same_neighbours(real):
         own = batches[labels == label]
         if len(own) >= 10 and len(set(own)) > 1:
             perplexity = min(30, len(own) - 1)
-            graph = exact(z[labels == label], min(3 * perplexity, len(own) - 1))
+            graph = exact_neighbours(z[labels == label], min(3 * perplexity, len(own) - 1))
             within += list((scib_metrics.lisi_knn(graph, own, perplexity) - 1) / (len(set(own)) - 1))
     theirs = {
         "label_asw": metrics.silhouette_score(z, labels),
-        "clisi": scib_metrics.clisi_knn(exact(z, 90), labels),
-        "graph_connectivity": scib_metrics.graph_connectivity(exact(z, 15), labels),
-        "ilisi": scib_metrics.ilisi_knn(exact(z, 90), batches),
+        "clisi": scib_metrics.clisi_knn(exact_neighbours(z, 90), labels),
+        "graph_connectivity": scib_metrics.graph_connectivity(exact_neighbours(z, 15), labels),
+        "ilisi": scib_metrics.ilisi_knn(exact_neighbours(z, 90), batches),
         "bras": scib_metrics.bras(z, labels, batches),
         "cilisi": np.clip(within, 0, 1).mean(),
     }
@@ -92,10 +87,8 @@ def test_kbet_equals_scib_metrics_where_large_labels_sort_first(real, monkeypatc
     """In another order, scib-metrics gives every label as few components as the smallest one before it."""
     z, labels, batches, ours = real
     by_size = pd.Series(labels).value_counts().index
-    monkeypatch.setattr(
-        scib_metrics.nearest_neighbors, "pynndescent", lambda x, n_neighbors: exact(x, min(n_neighbors, len(x)))
-    )
-    theirs = scib_metrics.kbet_per_label(exact(z, 50), batches, by_size.get_indexer(labels))
+    monkeypatch.setattr(scib_metrics.nearest_neighbors, "pynndescent", exact_neighbours)
+    theirs = scib_metrics.kbet_per_label(exact_neighbours(z, 50), batches, by_size.get_indexer(labels))
     assert ours["kbet"] == pytest.approx(theirs, abs=0.02)
 
 
@@ -240,7 +233,7 @@ def test_ten_labels_in_two_batches_stay_in_range():
     z, labels, batches = rng.normal(size=(300, 4)), rng.integers(10, size=300), rng.integers(2, size=300)
     values = scored(z, labels, batches)
     assert values.drop(["ari", "label_asw"]).between(0, 1).all()
-    assert values["clisi"] == pytest.approx(scib_metrics.clisi_knn(exact(z, 90), labels), abs=1e-4)
+    assert values["clisi"] == pytest.approx(scib_metrics.clisi_knn(exact_neighbours(z, 90), labels), abs=1e-4)
 
 
 def test_the_sample_is_stratified_recorded_and_the_same_for_all_embeddings(cells):

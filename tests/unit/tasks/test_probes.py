@@ -116,6 +116,7 @@ def test_what_cannot_be_probed_says_why():
     assert values.attrs["reasons"] == {
         **dict.fromkeys(["held_out", "rnx", "free_score", "free_biology", "free_mixing"], "it needs counts"),
         "label_mixing": "each label lies in one batch, so there is nothing to mix",
+        "condition_kept": "no condition is named (--keep-key), or its column is empty",
         "eta2_batch": "batch is confounded with the other factor",
     }
     assert values["effective_dimension_share"] == pytest.approx(values["effective_dimension"] / 4)
