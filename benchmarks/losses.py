@@ -73,6 +73,6 @@ def rate_of_naming(design: Design, trials: int) -> float:
 
 
 if __name__ == "__main__":
-    n_trials = int(sys.argv[1]) if sys.argv[1:] else 300
+    n_trials = int(sys.argv[1]) if sys.argv[1:] else 200
     for name, design in (NO_LOSS | WITH_LOSS).items():
         print(f"{name}: {rate_of_naming(design, n_trials):.1%}", flush=True)

@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 import scib_metrics
 from scib_metrics.benchmark import Benchmarker
+from scib_metrics.utils import KMeans, _diffusion_nn
+from sklearn.metrics import adjusted_rand_score
 
 import scsweep
+from scsweep.tasks.score.suites.scib.kmeans import kmeans_clusters
 from tests.outside_metrics import exact_neighbours
 
 KEYS = {"label_key": "cell_type", "batch_key": "batch"}
@@ -19,12 +22,10 @@ def cells():
     rng = np.random.default_rng(0)
     types = np.repeat([0, 1, 2], 110)
     batches = np.where(types == 2, rng.integers(2, size=330), rng.integers(3, size=330))
-    clean = 5 * np.eye(6)[types] + rng.normal(size=(330, 6))
-    # Wrong labels keep the k-means scores from 1, while its clusters stay plain enough for any start to find.
-    types[[0, 1, 2, 3, 110, 111, 112, 113]] = [1, 1, 1, 1, 0, 0, 0, 0]
+    clean = 2 * np.eye(6)[types] + rng.normal(size=(330, 6))
     obs = pd.DataFrame({"cell_type": types, "batch": batches}, dtype=str).rename(index=str)
     shifts = np.eye(6)[3 + batches]
-    obsm = {"before": clean + 2 * shifts, "$after$": clean + 0.7 * shifts}
+    obsm = {"before": clean + 4 * shifts, "$after$": clean + 0.7 * shifts}
     return anndata.AnnData(np.zeros((330, 1)), obs, obsm={name: z.astype(np.float32) for name, z in obsm.items()})
 
 
@@ -34,7 +35,15 @@ def scores(cells):
 
 
 def test_every_column_equals_the_benchmarkers(cells, scores, monkeypatch):
-    """Both get exact neighbours. kBET's tests can flip on a neighbour in the last place."""
+    """Both get exact neighbours. In `before`, k-means has many optima, so it must start from the same cells."""
+    eigen = _diffusion_nn._compute_eigen
+
+    def rounded_eigen(*arguments, **options):
+        """Where an eigenvalue of 1 comes out as 0.99999994, its kBET gives that component a weight of 10⁷."""
+        values, vectors = eigen(*arguments, **options)
+        return np.where(abs(values - 1) < 2e-7, 1, values), vectors
+
+    monkeypatch.setattr(_diffusion_nn, "_compute_eigen", rounded_eigen)
     monkeypatch.setattr(scib_metrics.nearest_neighbors, "pynndescent", exact_neighbours)
     monkeypatch.setattr("gc.collect", lambda: None)  # It calls this before every metric.
     benchmarker = Benchmarker(
@@ -54,12 +63,18 @@ def test_every_column_equals_the_benchmarkers(cells, scores, monkeypatch):
     assert 0.5 < ours.at["$after$", "PCR comparison"] < 1
 
 
+def test_kmeans_finds_scib_metrics_clusters_where_only_the_start_decides():
+    """Above 1,625 cells, the first centre takes a second round of draws."""
+    points = np.random.default_rng(0).random((1700, 2))
+    assert adjusted_rand_score(kmeans_clusters(points, 8), KMeans(8).fit(points).labels_) > 0.99
+
+
 def test_the_figure_shows_every_value(scores):
     table = scsweep.scib_table(scores, controls=True)
     figure = scsweep.plot_scib_table(scores, controls=True)
     texts = {(text.get_position()[1], text.get_text()) for text in figure.axes[0].texts}
     for row, (name, values) in enumerate(table.iterrows()):
-        assert {(row, name), *((row, f"{value:.2f}") for value in values.dropna())} <= texts
+        assert {(row, name), *((row, f"{value:z.2f}") for value in values.dropna())} <= texts
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 

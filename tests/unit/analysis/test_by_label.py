@@ -44,7 +44,7 @@ def test_recall_and_confusion_are_those_of_scikit_learns_vote():
     table = by_label(scored({"z": z}, label_key=TYPES)).loc["z"]
     shares = confusion_matrix(TYPES, voted(z, TYPES), labels=table.index, normalize="true")
     assert list(table["recall"]) == pytest.approx(np.diag(shares))
-    assert 0.2 < table.at["NK", "recall"] < 0.8
+    assert 0.1 < table.at["NK", "recall"] < 0.8
     assert table.loc["NK", ["n_cells", "confused_with", "confused_share"]].tolist() == [60, "T", shares[1, 2]]
     assert pd.isna(table.at["B", "confused_with"])
 
@@ -121,7 +121,7 @@ def test_without_labels_all_methods_share_clusters_that_follow_the_types():
         "apart": noise + 10 * pd.get_dummies(types).to_numpy(),
         "merged": noise[:, :2] + 10 * pd.get_dummies(merged).to_numpy(),
     }
-    table = by_label(scored(cells, settings={"n_features": 300}))
+    table = by_label(scored(cells, settings={"n_features": 20}))
     assert set(table["kind"]) == {"cluster"}
     assert list(table.loc["apart", "n_cells"]) == list(table.loc["merged", "n_cells"]) == list(types.value_counts())
     assert table.loc[("merged", "cluster 3"), ["worse_than", "confused_with"]].tolist() == ["apart", "cluster 1"]

@@ -1,10 +1,6 @@
 """Isolated labels, the k-means scores and PCR comparison, on the cells of the labels suite."""
 
-import warnings
-
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from scsweep.tasks.score.declaration import Undefined, Values, undefined
 from scsweep.tasks.score.inputs import ScoreInput, SuiteResult, dense_codes, members
@@ -17,8 +13,7 @@ from scsweep.tasks.score.suites.score.parts import batches_of, count_levels
 
 from . import SCIB
 from .batch_variance import batch_variance
-
-_KMEANS_STARTS = 10
+from .kmeans import kmeans_clusters
 
 
 def scib_metrics(inputs: ScoreInput, settings: Scoring) -> SuiteResult:
@@ -36,12 +31,7 @@ def _of_labels(inputs: ScoreInput, settings: Scoring) -> Values:
     if isinstance(sample, Undefined):
         return undefined(SCIB.metrics, sample.reason)
     labels = dense_codes(inputs.labels[rows])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Of fewer distinct points than labels, which scores low.
-        clusters = KMeans(n_labels, n_init=_KMEANS_STARTS, random_state=settings.scoring_seed).fit_predict(
-            sample.points
-        )
-    agreement = cluster_agreement(labels, clusters)
+    agreement = cluster_agreement(labels, kmeans_clusters(sample.points, n_labels))
     return {
         "isolated_labels": _isolated_labels(sample.points, labels, batches_of(inputs.columns, rows)),
         "kmeans_nmi": agreement["nmi"],
