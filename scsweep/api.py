@@ -54,7 +54,7 @@ def run(
     grid
         Lists of values, addressed like `settings`. Each combination runs as a method of its own.
     suites
-        Suites of metrics; all but ``stability`` by default.
+        Suites of metrics; all but ``stability`` and ``scib`` by default.
     controls
         False leaves out the controls.
     tracking
