@@ -31,7 +31,9 @@ def embedded(path: str) -> anndata.AnnData:
 def compare(path: str) -> None:
     cells = embedded(path)
     keys = {"label_key": "label", "batch_key": "batch"}
-    ours = scsweep.scib_table(scsweep.score(cells, suites="scib", unintegrated="pca", controls=False, **keys))
+    every_label = {"min_label_cells": 1}
+    scores = scsweep.score(cells, suites="scib", unintegrated="pca", controls=False, settings=every_label, **keys)
+    ours = scsweep.scib_table(scores)
     benchmarker = Benchmarker(
         cells, embedding_obsm_keys=METHODS, pre_integrated_embedding_obsm_key="pca", progress_bar=False, **keys
     )

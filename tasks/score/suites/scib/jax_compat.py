@@ -17,7 +17,7 @@ def _threefry(key: Key, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Threefry-2x32 with 20 rounds (Salmon et al. 2011), of the counters 0 to n - 1."""
     words = [np.full(n, word, np.uint32) for word in (*key, key[0] ^ key[1] ^ _KEY_PARITY)]
     first = words[0].copy()
-    second = words[1] + np.arange(n, dtype=np.uint32)
+    second: np.ndarray = words[1] + np.arange(n, dtype=np.uint32)
     for block in range(1, 6):
         for rotation in _ROTATIONS[(block - 1) % 2]:
             first += second
