@@ -40,6 +40,15 @@ def test_donors_without_labels_get_an_answer(sweep):
     assert "drowned" not in [answer.leader, *answer.tied]
 
 
+def test_correcting_a_batch_that_holds_the_treatment_is_said_to_cost_it(sweep):
+    results = sweep("kang_pbmc_donors", ["pca", "harmony"], keep_key="condition", controls=False)
+    (text,) = results.answer()["text"]
+    assert "But harmony blurs 'condition'" in text
+    assert "The batch is confounded with 'condition' in kang_pbmc_donors (it determines it)" in text
+    kept = results.table().query("metric == 'condition_kept'").set_index("method")["value"]
+    assert kept["harmony"] < 0.7 < 0.95 < kept["pca"]
+
+
 def test_a_file_sorted_by_label_gives_nothing_away(sweep, shared):
     labels = anndata.read_h5ad(shared / "data/rna/zeisel_brain.h5ad", backed="r").obs["cell_type"].to_numpy()
     assert (labels[1:] == labels[:-1]).mean() > 0.9, "it is sorted"

@@ -1,6 +1,7 @@
 """The score suite, against naive formulas and on simulated counts."""
 
 import itertools
+import json
 from collections import Counter
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from scsweep.tasks.score.inputs import NO_COUNTS, CountsInput, ScoreInput, encod
 from scsweep.tasks.score.registry import find_suites
 from scsweep.tasks.score.settings import Scoring
 from scsweep.tasks.score.stage import score
+from scsweep.tasks.score.suites.scib import SCIB
 from scsweep.tasks.score.suites.score import SCORE, agreement
 from scsweep.tasks.score.suites.score.jackknife import jackknife_groups
 from scsweep.tasks.score.suites.score.label_free import held_out_signal
@@ -128,12 +130,14 @@ def test_both_scores_and_their_replicates_equal_the_naive_formulas(data):
             "free_mixing": free[1],
         }
 
+    assert isinstance(result.values.pop("condition_kept"), Undefined)
     assert result.values == pytest.approx(naive(rows >= 0), abs=1e-5)
     assert 0 < result.values["label_mixing"] < 1
     assert 0 < result.values["free_mixing"] < 1
     for kind, left_out in [("cells", 0), ("cells", 19), ("donors", 3)]:
         wanted = naive(signal.yardstick.groups[kind] != left_out)
-        for metric, replicates in result.details.items():
+        for metric in ("label_score", "free_score"):
+            replicates = result.details[metric]
             assert len(replicates[kind]) == {"cells": 20, "donors": 4}[kind]
             assert replicates[kind][left_out] == pytest.approx(wanted[metric], abs=1e-5)
 
@@ -237,7 +241,7 @@ def test_the_label_free_score_never_reads_labels(data):
     hidden = scored(data.pcs, signal, batch=data.batches)
     shown = scored(data.pcs, signal, batch=data.batches, label=np.where(data.labels == 0, None, data.labels))
     assert hidden.values["free_score"] == shown.values["free_score"]
-    assert hidden.details == {"free_score": shown.details["free_score"]}
+    assert hidden.details["free_score"] == shown.details["free_score"]
     assert hidden.values["label_score"] == Undefined("there are no labels")
     assert shown.notes["n_scored"] == (data.labels != 0).sum()
 
@@ -298,7 +302,7 @@ def test_odd_columns_give_finite_values_or_reasons(data):
     for _ in range(25):
         rows = np.arange(rng.choice([10, 25, 90]))
         roles = {}
-        for role in ("label", "batch", "donor"):
+        for role in ("label", "batch", "donor", "keep"):
             shares = rng.dirichlet(np.full(rng.integers(2, 12), 0.4))
             values = rng.choice(len(shares), len(rows), p=shares)
             roles[role] = np.where(values == 0, None, values)
@@ -306,8 +310,15 @@ def test_odd_columns_give_finite_values_or_reasons(data):
             roles["donor"] = roles["label"]
         signal = data.signal(rows, batch=roles["batch"], donor=roles["donor"])
         scores = score(ScoreInput(data.pcs[rows].round(), encode_columns(roles), signal), SCORE, SETTINGS)
-        replicates = [value for kinds in scores.details.values() for each in kinds.values() for value in each]
-        assert np.isfinite([*replicates, *scores.notes.values()]).all()
+        json.dumps([scores.details, scores.notes], allow_nan=False)
+        score(ScoreInput(data.pcs[rows].round(), encode_columns(roles), 0.5), SCIB, SETTINGS)
+
+
+def test_types_clusters_and_conditions_need_no_search_of_their_own(data):
+    for roles in ({"label": data.labels}, {}):
+        inputs = ScoreInput(data.pcs, encode_columns({"keep": data.batches, **roles}), data.signal(**roles))
+        assert len(score_metrics(inputs, SETTINGS).details["breakdown"]) == 2
+        assert len(inputs.searches) == 1
 
 
 def test_intervals_cover_and_are_not_wasteful():
