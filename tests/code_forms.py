@@ -64,7 +64,7 @@ if TYPE_CHECKING:
 class Config:
     data: Data | None = None
     k: int = <K>
-def mine(data: Data, *, seed: int) -> Data: return Config().k
+def mine(data: Data, *, seed: int = 0) -> Data: return Config().k
 """,
     "class annotation": """
 from typing import Annotated, get_type_hints

@@ -3,6 +3,7 @@
 import logging
 import re
 import warnings
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,12 +89,29 @@ def naming_failures(name: str) -> Iterator[None]:
 def _opened(source: H5adSource) -> Iterator[Any]:
     with naming_failures(source.name):
         if isinstance(source, Parts):
-            yield source.parts
+            yield _with_named_members(source.parts)
             return
         with hdf5(source) as file:
             if "obs" not in file or "var" not in file:
                 raise DatasetError(f"{source.name} is HDF5 but not AnnData. Give it the suffix of its format.")
-            yield file
+            yield _with_named_members(file)
+
+
+def _with_named_members(file: Any) -> Any:
+    """With ``compat="0.14"``, anndata numbers the members of a mapping and lists their names beside them."""
+    named = {}
+    for part in ("layers", "obsm"):
+        group = file.get(part)
+        if _encoding(group) == ("dict", "0.2.0"):
+            names = group.attrs["dict:keys"] if "dict:keys" in group.attrs else _read(group["keys"])
+            named[part] = {name: group[f"item_{place}"] for place, name in enumerate(names)}
+            named |= {f"{part}/{name}": member for name, member in named[part].items()}
+    return ChainMap(named, file) if named else file
+
+
+def _encoding(node: Any) -> tuple[str | None, str | None]:
+    attributes = getattr(node, "attrs", {})
+    return attributes.get("encoding-type"), attributes.get("encoding-version")
 
 
 def _read(node: Any) -> Any:
@@ -123,13 +141,15 @@ def _unread(node: Any) -> Any:
     """A matrix whose rows can be sliced, left on disk where its layout allows."""
     if hasattr(node, "shape"):
         return node
-    return _StoredRows(node) if getattr(node, "attrs", {}).get("encoding-type") == "csr_matrix" else _read(node)
+    return _StoredRows(node) if _encoding(node)[0] == "csr_matrix" else _read(node)
 
 
 def _frame(file: Any, name: str) -> pd.DataFrame:
     node = file[name]
     if isinstance(node, pd.DataFrame):
         return node
+    if _encoding(node) == ("dataframe", "0.3.0"):
+        return _read(node)
     if isinstance(node, h5py.Dataset | zarr.Array):  # Before anndata 0.7: a record array, index first.
         frame = pd.DataFrame(_read(node))
         return frame.set_index(frame.columns[0])

@@ -251,8 +251,8 @@ def test_stored_embeddings_compete_and_follow_their_cells(tmp_path, data):
     file.obsm = {"X_array": z.to_numpy(), "X_frame": z, "X_short": z}
     file.write_h5ad(tmp_path / "x.h5ad")
     with h5py.File(tmp_path / "x.h5ad", "a") as stored:
-        anndata.io.write_elem(stored, "obsm/X_frame", z[::-1])
-        anndata.io.write_elem(stored, "obsm/X_short", z[:600])
+        anndata.io.write_elem(stored["obsm"], "X_frame", z[::-1])
+        anndata.io.write_elem(stored["obsm"], "X_short", z[:600])
 
     methods = ["obsm:X_array", "obsm:X_frame", "obsm:X_short"]
     results = scsweep.run([tmp_path / "x.h5ad", data / "a.h5ad"], methods, out=tmp_path / "out", controls=False)

@@ -4,9 +4,11 @@ import gzip
 
 import numpy as np
 import pytest
+import zarr
 
 from scsweep.checking import check_sources
 from scsweep.cohort import load
+from scsweep.cohort.readers.h5ad import Parts, find_counts, read_embeddings, read_obs
 from scsweep.errors import DatasetError
 from tests.helpers import read, triplet, written
 from tests.unit.cohort.samples import same, sample
@@ -29,6 +31,23 @@ def test_zarr_gzipped_h5ad_and_a_process_of_its_own(tmp_path, monkeypatch):
     (tmp_path / "cut.loom").write_bytes((tmp_path / "x.h5ad").read_bytes()[:999])
     with pytest.raises(DatasetError, match=r"^cut\.loom is truncated"):
         read(tmp_path / "cut.loom")
+
+
+@pytest.mark.parametrize("suffix", ["h5ad", "zarr"])
+def test_anndatas_layout_for_any_name(tmp_path, suffix):
+    data = sample()
+    data.obs["cell_type"], data.obs["CD4/CD8"] = "T", 2.0
+    data.layers["scaled"], data.layers["umis/cell"] = data.X * 0.3, data.X
+    data.X = data.X.log1p()
+    for number in range(12):
+        data.obsm[f"X_{number}"] = np.full((30, 2), number)
+    path = tmp_path / f"x.{suffix}"
+    getattr(data, f"write_{suffix}")(path, compat="0.14")
+    source = path if suffix == "h5ad" else Parts("x", zarr.open_group(path, mode="r"))
+    assert same(find_counts(source)[0], sample().X)
+    assert set(read_obs(source)["CD4/CD8"]) == {2.0}
+    assert {name: z[0, 0] for name, z in read_embeddings(source, None).items()} == {f"X_{n}": n for n in range(12)}
+    assert check_sources([str(path)], {}, {})[0]["cells"] == 30
 
 
 def test_a_multiome_gives_two_datasets_and_antibodies_are_counted(tmp_path):
