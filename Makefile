@@ -53,7 +53,7 @@ bench: install
 	$(BIN)/python -m benchmarks.scoring $(DATA)
 	$(BIN)/python -m benchmarks.preparing runs/bench
 
-# It installs nothing, so that it runs on a borrowed machine with that machine's own torch: see docs/gpu.md.
+# It installs nothing, so that it runs on a borrowed machine with that machine's own torch.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) python3)
 
 gpu:

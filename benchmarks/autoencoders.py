@@ -67,8 +67,3 @@ def parts_of(name: str, data: Data, **settings: Any) -> Parts:
         AUTOENCODERS[name](data, seed=0, **settings)
     x, *others = fit_transform.call_args.args
     return Parts(x if sparse.issparse(x) else torch.as_tensor(x), *others)
-
-
-def without_replay() -> Any:
-    """A context in which a GPU takes every step eagerly."""
-    return mock.patch.object(training, "_MOST_CELLS_REPLAYED", 0)

@@ -14,7 +14,7 @@ from threading import Barrier
 import torch
 
 from benchmarks import plain_model
-from benchmarks.autoencoders import AUTOENCODERS, Parts, parts_of, simulated, without_replay
+from benchmarks.autoencoders import AUTOENCODERS, Parts, parts_of, simulated
 from benchmarks.timing import alternating, pin_this_process, timed
 from scsweep.methods.builtin.torch_state import reproducible
 from scsweep.methods.builtin.vgae import training
@@ -24,8 +24,7 @@ MODELS = ("couvae", "ccvgae", "ccvgae-genes")
 SIZES = (3000, 100_000)
 SHARED = (("couvae", 3000), ("ccvgae", 3000), ("ccvgae", 50_000))
 PROCESSES = (1, 2, 4, 8)
-STEPS_OF_A_RUN = 3000
-STEPS_OF_A_SLOW_LOOP = 200
+STEPS = 200
 _GB = 1e9
 
 
@@ -54,17 +53,10 @@ def compare_steps(name: str, n_cells: int) -> None:
     # Copying the input to the card would add more noise than the short loops can bear.
     on_card = parts._replace(x=training._dense_on("cuda", parts.x))
     edges = plain_model.edges_on("cuda", parts.sampler.graph)
-    slow = step_milliseconds(partial(plain, parts, on_card.x, edges), STEPS_OF_A_SLOW_LOOP)
-    with without_replay():
-        eager = step_milliseconds(partial(ours, on_card, "cuda"), STEPS_OF_A_SLOW_LOOP)
-    # A whole run with nothing subtracted, so that every recording counts.
-    (seconds,) = alternating([partial(ours, on_card, "cuda", STEPS_OF_A_RUN)], repeats=3)
-    fast = 1000 * seconds / STEPS_OF_A_RUN
-    print(
-        f"step of {name:12} {n_cells:7,} cells  plain {slow:5.2f} ms  eager {eager:5.2f} ms  "
-        f"replayed {fast:4.2f} ms  {slow / fast:4.1f}×",
-        flush=True,
-    )
+    slow = step_milliseconds(partial(plain, parts, on_card.x, edges), STEPS)
+    fast = step_milliseconds(partial(ours, on_card, "cuda"), STEPS)
+    times = f"plain {slow:5.2f} ms  scsweep {fast:5.2f} ms"
+    print(f"step of {name:12} {n_cells:7,} cells  {times}  {slow / fast:4.1f}×", flush=True)
 
 
 _input = cache(simulated)

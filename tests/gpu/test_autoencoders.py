@@ -9,10 +9,10 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from torch import nn
 
-from benchmarks.autoencoders import AUTOENCODERS, parts_of, simulated, without_replay
+from benchmarks.autoencoders import AUTOENCODERS, parts_of, simulated
 from benchmarks.plain_model import PlainModel, edges_on
 from scsweep.methods.builtin.encoders import ENCODERS
-from scsweep.methods.builtin.vgae import replay, steps, subgraphs
+from scsweep.methods.builtin.vgae import steps
 from scsweep.methods.builtin.vgae.model import Autoencoder
 from scsweep.methods.builtin.vgae.subgraphs import Draw
 
@@ -48,7 +48,7 @@ class OneStep:
         self.cells = draw.cells[: draw.sizes[0]].numpy()
         moved = Draw(draw.sizes, *(None if part is None else part.to(GPU) for part in draw[1:]))
         dense = torch.as_tensor(x.toarray() if architecture.negative_binomial else x, device=GPU)
-        self.gpu_batch = steps.padded_batch(dense, *next(steps.padded_tables(iter([moved]))))
+        self.gpu_batch = next(steps.padded_batches(dense, iter([moved])))
         torch.manual_seed(0)
         self.cpu_model = Autoencoder(x.shape[1], architecture)
         self.gpu_model = copy.deepcopy(self.cpu_model).to(GPU)
@@ -116,20 +116,6 @@ def test_the_seed_decides_the_embedding(name):
     assert np.isfinite(first[0]).all() and not np.allclose(first[0], other[0])
 
 
-@pytest.mark.parametrize(
-    ("owner", "switch", "value"),
-    [(torch.backends.cuda.matmul, "allow_tf32", True), (torch.backends.cuda.matmul, "fp32_precision", "tf32")],
-    ids=["allow_tf32", "fp32_precision"],
-)
-def test_an_earlier_methods_lower_precision_changes_nothing_and_is_kept(owner, switch, value, monkeypatch):
-    if not hasattr(owner, switch):
-        pytest.skip(f"this torch has no {switch}")
-    expected = trained("ccvgae")
-    monkeypatch.setattr(owner, switch, value)
-    assert_identical(trained("ccvgae"), expected)
-    assert getattr(owner, switch) == value
-
-
 @pytest.mark.parametrize("name", AUTOENCODERS)
 def test_types_are_as_well_separated_as_on_a_cpu(name):
     data, types = simulated(name, 1000, n_genes=200)
@@ -144,46 +130,6 @@ def test_types_are_as_well_separated_as_on_a_cpu(name):
     assert found[1] == pytest.approx(expected[1], rel=0.05)
 
 
-@pytest.fixture
-def recorded(monkeypatch):
-    """The shapes of the inputs of each step that is recorded."""
-    shapes = []
-
-    class Noted(replay._Recording):
-        def __init__(self, step, like, pool):
-            shapes.append(like[-1].shape)
-            super().__init__(step, like, pool)
-
-    monkeypatch.setattr(replay, "_Recording", Noted)
-    return shapes
-
-
-@pytest.mark.parametrize("name", AUTOENCODERS)
-def test_replayed_training_equals_eager_training_to_the_bit(name, recorded):
-    with without_replay():
-        expected = trained(name)
-    assert not recorded
-    assert_identical(trained(name), expected)
-    assert len(recorded) == 1
-
-
-@pytest.mark.parametrize("name", WITH_GRAPHS)
-def test_replayed_walks_equal_eager_ones_as_sizes_and_widths_change(name, recorded, monkeypatch):
-    monkeypatch.setitem(subgraphs._CELLS_PER_DRAW, "cuda", 1)
-    monkeypatch.setattr("scsweep.methods.builtin.vgae.padded_graph._WIDTH_MULTIPLE", 1)
-    with without_replay():
-        expected = trained(name, walks_above=500, epochs=6)
-    assert_identical(trained(name, walks_above=500, epochs=6), expected)
-    sizes, widths = zip(*recorded, strict=True)
-    assert len(set(sizes)) > 1 and len(set(widths)) > 1 and len(recorded) < 50
-
-
-def test_large_subgraphs_train_without_recordings(recorded):
-    data, _ = simulated("ccvgae", 5000)
-    embedding = AUTOENCODERS["ccvgae"](data, seed=0, epochs=1, subgraph_size=4096, device=GPU)
-    assert np.isfinite(embedding).all() and not recorded
-
-
 def test_runs_leave_no_memory_behind_even_if_they_diverge():
     expected = trained("ccvgae", walks_above=500)
     torch.cuda.empty_cache()
@@ -194,15 +140,3 @@ def test_runs_leave_no_memory_behind_even_if_they_diverge():
         assert_identical(trained("ccvgae", walks_above=500), expected)
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() <= before + 2**22
-
-
-def test_running_out_of_memory_while_recording_is_reported_as_that():
-    """A sweep retries this error, and no other, with a larger share."""
-    sizes = iter([1, 2**40])
-
-    def step(x):
-        return x.new_empty(next(sizes))
-
-    with pytest.raises(torch.OutOfMemoryError):
-        list(replay.replayed(step, iter([[torch.ones(1, device=GPU)]] * 2)))
-    assert np.isfinite(trained("vae")[0]).all()

@@ -1,6 +1,5 @@
 """A subgraph with the same number of edge slots for every cell, for a GPU: no scatters, and no waits for the host."""
 
-import math
 from typing import Any, NamedTuple
 
 import torch
@@ -9,9 +8,6 @@ from torch.nn import functional
 
 from .graph import Graph
 from .subgraphs import Draw
-
-# Each new width makes a GPU record its steps again.
-_WIDTH_MULTIPLE = 16
 
 
 class Slots(NamedTuple):
@@ -23,12 +19,12 @@ class Slots(NamedTuple):
     weights: Tensor
 
 
-def slots_of(draw: Draw, least_width: int = 0) -> Slots:
+def slots_of(draw: Draw) -> Slots:
     """For all the steps of a draw."""
     assert draw.starts is not None and draw.sources is not None and draw.weights is not None
     device = draw.cells.device
     degrees = draw.starts.diff()
-    width = max(least_width, math.ceil(int(degrees.max()) / _WIDTH_MULTIPLE) * _WIDTH_MULTIPLE)
+    width = int(degrees.max())
     sizes = torch.tensor(draw.sizes, device=device)
     # For each cell: the row at which its step begins, and its position within that step.
     firsts = (sizes.cumsum(dim=0) - sizes).repeat_interleave(sizes)

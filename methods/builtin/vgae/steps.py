@@ -12,9 +12,13 @@ from .sparse_graph import SparseGraph
 from .subgraphs import Draw
 
 
+def _rows(draw: Draw) -> Iterator[tuple[int, int]]:
+    return pairwise(accumulate(draw.sizes, initial=0))
+
+
 def sparse_batches(x: Features, draws: Iterator[Draw]) -> Iterator[tuple[Features, Graph | None]]:
     for draw in draws:
-        for first, end in pairwise(accumulate(draw.sizes, initial=0)):
+        for first, end in _rows(draw):
             cells = draw.cells[first:end]
             graph = None
             if draw.starts is not None and draw.sources is not None and draw.weights is not None:
@@ -25,17 +29,11 @@ def sparse_batches(x: Features, draws: Iterator[Draw]) -> Iterator[tuple[Feature
             yield features, graph
 
 
-def padded_tables(draws: Iterator[Draw]) -> Iterator[tuple[Tensor, ...]]:
-    """Each step's cells and then, with a graph, its `Slots`. These never narrow, so that few shapes occur."""
-    width = 0
+def padded_batches(x: Tensor, draws: Iterator[Draw]) -> Iterator[tuple[Features, Graph | None]]:
     for draw in draws:
-        tables = [draw.cells]
-        if draw.starts is not None:
-            slots = slots_of(draw, width)
-            width = slots.sources.shape[1]
-            tables += slots
-        yield from zip(*(table.split(draw.sizes) for table in tables), strict=True)
-
-
-def padded_batch(x: Tensor, cells: Tensor, *slots: Tensor) -> tuple[Tensor, Graph | None]:
-    return x[cells], PaddedGraph(Slots(*slots)) if slots else None
+        slots = None if draw.starts is None else slots_of(draw)
+        for first, end in _rows(draw):
+            graph = None
+            if slots is not None:
+                graph = PaddedGraph(Slots._make(table[first:end] for table in slots))
+            yield x[draw.cells[first:end]], graph

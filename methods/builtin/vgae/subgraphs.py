@@ -31,7 +31,7 @@ class SubgraphSampler:
     ) -> None:
         self.graph = graph
         self._n_cells = n_cells
-        self.size = min(size, n_cells)
+        self._size = min(size, n_cells)
         self._walks = graph is not None and n_cells > max(walks_above, size)
         self._walk_length = walk_length
         self._seed = seed
@@ -39,14 +39,14 @@ class SubgraphSampler:
     def draws(self, device: str) -> Iterator[Draw]:
         """An endless sequence of draws."""
         rng = torch.Generator(device).manual_seed(self._seed)
-        steps = max(1, min(_CELLS_PER_DRAW[device] // self.size, _LARGEST_LOOKUP // self._n_cells))
+        steps = max(1, min(_CELLS_PER_DRAW[device] // self._size, _LARGEST_LOOKUP // self._n_cells))
         graph = None if self.graph is None else _OnDevice(self.graph, steps, device)
         while True:
             if graph is not None and self._walks:
-                roots = self._distinct(steps, max(2, self.size // (self._walk_length + 1)), rng)
+                roots = self._distinct(steps, max(2, self._size // (self._walk_length + 1)), rng)
                 cells = graph.walk(roots, self._walk_length, rng).sort().values
             else:
-                cells = self._distinct(steps, self.size, rng)
+                cells = self._distinct(steps, self._size, rng)
             first = ~_repeats(cells)
             sizes = first.sum(dim=1).tolist()
             if graph is None:

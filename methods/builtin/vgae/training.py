@@ -1,8 +1,5 @@
 """The autoencoder's training loop."""
 
-from collections.abc import Generator
-from contextlib import closing
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -12,14 +9,11 @@ from scsweep.methods.builtin.torch_state import chosen_device, reproducible
 from .features import Features
 from .graph import Graph
 from .model import Architecture, Autoencoder, LossWeights, sample
-from .replay import replayed
 from .sparse_graph import SparseGraph
-from .steps import padded_batch, padded_tables, sparse_batches
+from .steps import padded_batches, sparse_batches
 from .subgraphs import SubgraphSampler
 
 _CELLS_PER_COPY = 8192
-# Larger steps keep a GPU busy without replaying, and their recordings would take much memory.
-_MOST_CELLS_REPLAYED = 2048
 
 
 def fit_transform(
@@ -69,7 +63,7 @@ class Learner:
         torch.nn.utils.vector_to_parameters(flat, self._parameters)
         self._gradient = torch.zeros_like(flat)
         flat.grad = self._gradient
-        self._optimiser = torch.optim.Adam([flat], lr=lr, fused=True, capturable=flat.is_cuda)
+        self._optimiser = torch.optim.Adam([flat], lr=lr, fused=True)
         self.device = flat.device.type
 
     def step(self, x: Features, graph: Graph | None) -> torch.Tensor:
@@ -82,30 +76,15 @@ class Learner:
 
 def train(learner: Learner, x: Features, sampler: SubgraphSampler, epochs: int, steps_per_epoch: int) -> float:
     """Gives the last step's loss."""
-    take_steps = _sparse_steps if learner.device == "cpu" else _padded_steps
-    with closing(take_steps(learner, x, sampler)) as losses:
-        for epoch in range(1, epochs + 1):
-            for _ in range(steps_per_epoch):
-                loss = next(losses)
-            if not loss.isfinite():
-                raise FloatingPointError(f"Training diverged in epoch {epoch}: the loss is not finite. Lower lr.")
-        return loss.item()
-
-
-def _sparse_steps(learner: Learner, x: Features, sampler: SubgraphSampler) -> Generator[torch.Tensor, None, None]:
-    return (learner.step(*batch) for batch in sparse_batches(x, sampler.draws("cpu")))
-
-
-def _padded_steps(learner: Learner, x: Features, sampler: SubgraphSampler) -> Generator[torch.Tensor, None, None]:
-    dense = _dense_on(learner.device, x)
-
-    def step(*tables: torch.Tensor) -> torch.Tensor:
-        return learner.step(*padded_batch(dense, *tables))
-
-    inputs = padded_tables(sampler.draws(learner.device))
-    if sampler.size > _MOST_CELLS_REPLAYED:
-        return (step(*tables) for tables in inputs)
-    return replayed(step, inputs)
+    device = learner.device
+    draws = sampler.draws(device)
+    batches = sparse_batches(x, draws) if device == "cpu" else padded_batches(_dense_on(device, x), draws)
+    for epoch in range(1, epochs + 1):
+        for _ in range(steps_per_epoch):
+            loss = learner.step(*next(batches))
+        if not loss.isfinite():
+            raise FloatingPointError(f"Training diverged in epoch {epoch}: the loss is not finite. Lower lr.")
+    return loss.item()
 
 
 def _dense_on(device: str, x: Features) -> torch.Tensor:

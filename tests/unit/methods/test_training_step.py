@@ -15,13 +15,12 @@ from torch import nn
 from torch.distributions import NegativeBinomial
 from torch_geometric.utils import from_scipy_sparse_matrix
 
-from benchmarks.autoencoders import AUTOENCODERS, parts_of
+from benchmarks.autoencoders import AUTOENCODERS
 from benchmarks.plain_model import stock_call
 from scsweep.methods.builtin.encoders import ENCODERS
 from scsweep.methods.builtin.vgae import negative_binomial, steps, training
 from scsweep.methods.builtin.vgae.activation import Activation
 from scsweep.methods.builtin.vgae.layers import GraphLayer
-from scsweep.methods.builtin.vgae.model import Autoencoder
 from scsweep.methods.builtin.vgae.subgraphs import SubgraphSampler
 from scsweep.methods.contract import Data
 from scsweep.methods.graphs.cell_graph import cell_graph, knn_graph
@@ -107,8 +106,7 @@ def test_activation_is_batch_norm_relu_and_dropout(dropout):
 def test_a_step_has_just_the_edges_among_its_cells(size, walks_above, device):
     graph = cell_graph("gaussian", POINTS, 5)
     draws = SubgraphSampler(120, graph, size, walks_above, 3, seed=0).draws(device)
-    for tables in islice(steps.padded_tables(draws), 0, 2000, 133):
-        cells, padded = steps.padded_batch(torch.arange(120, device=device), *tables)
+    for cells, padded in islice(steps.padded_batches(torch.arange(120, device=device), draws), 0, 2000, 133):
         n = len(cells)
         assert (cells.diff() > 0).all() and (n == min(size, 120) or walks_above == 100)
         x = torch.eye(n, device=device)[:, None].requires_grad_()
@@ -136,26 +134,6 @@ def test_walks_keep_neighbours_that_uniform_draws_lose():
     assert neighbours[12_000] < 1 < 2 < neighbours[11_999]
 
 
-def test_slots_widen_for_a_draw_that_needs_it_and_never_narrow():
-    graphs = [knn_graph(POINTS, k) for k in (2, 40, 2)]
-    draws = (next(SubgraphSampler(120, graph, 120, 3000, 3, seed=0).draws("cpu")) for graph in graphs)
-    widths = [sources.shape[1] for _, sources, *_ in steps.padded_tables(draws)]
-    assert widths == sorted(widths) and len(set(widths)) == 2
-    assert widths[0] < np.diff(graphs[1].indptr).max() <= widths[-1]
-
-
-@pytest.mark.parametrize("name", AUTOENCODERS)
-def test_a_padded_step_reads_no_value_on_the_host(name):
-    """A CUDA graph could not record that. Tensors on the meta device have no values, so reading one raises."""
-    x, sampler, architecture, weights = parts_of(name, Data(POINTS, POINTS, "rna", np.array([])))
-    tables = next(steps.padded_tables(sampler.draws("cpu")))
-    model = Autoencoder(x.shape[1], architecture).to("meta")
-    model.activations = nn.ModuleList([nn.BatchNorm1d(architecture.n_hidden, device="meta") for _ in model.layers])
-    loss = model.loss(*steps.padded_batch(*(tensor.to("meta") for tensor in (x, *tables))), weights, len(x))
-    loss.backward()
-    assert model.output.weight.grad.is_meta
-
-
 def trained(name):
     points, types = make_blobs(600, 30, centers=5, random_state=0)
     points = (points / 4).astype(np.float32)
@@ -168,8 +146,9 @@ def trained(name):
 @pytest.mark.parametrize("name", ["ccvgae", "ccvgae-genes", "ccvgae-cheb", "vae"])
 def test_training_on_a_gpus_batches_equals_training_on_a_cpus(name, monkeypatch):
     expected, types = trained(name)
-    monkeypatch.setattr(training, "_sparse_steps", training._padded_steps)
-    monkeypatch.setattr(training, "_MOST_CELLS_REPLAYED", 0)
+    monkeypatch.setattr(
+        training, "sparse_batches", lambda x, draws: steps.padded_batches(training._dense_on("cpu", x), draws)
+    )
     found = trained(name)[0]
     # Adam turns the rounding of a gradient that is truly 0, as of a bias before a batch norm, into whole steps.
     assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected - expected.mean(axis=0))
