@@ -16,6 +16,8 @@ _SPARSE_ENTRIES_PER_BLOCK = 2**20
 # Larger, so that a compressed chunk is seldom unpacked for more than one block.
 _DENSE_ENTRIES_PER_BLOCK = 2**24
 _MOST_CELLS_PER_BLOCK = 2**14
+_FEWEST_ROWS_COMPARED = 20
+_FEWEST_COUNTS_COMPARED = 100
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,18 @@ class _Tally:
 def row_totals(matrix: sparse.csr_matrix) -> np.ndarray:
     """In float64."""
     return matrix @ np.ones(matrix.shape[1])
+
+
+def far_beyond_the_cells(matrix: sparse.csr_matrix) -> np.ndarray:
+    """A mask of the rows with nearly every gene and ten times most rows' counts: bulk controls, or genes' lengths."""
+    if matrix.shape[0] < _FEWEST_ROWS_COMPARED or matrix.shape[1] < features.LARGEST_PANEL:
+        return np.zeros(matrix.shape[0], bool)
+    totals = row_totals(matrix)
+    usual = np.quantile(totals, 0.75)
+    if usual < _FEWEST_COUNTS_COMPARED:  # Beside failed wells, any cell stands out.
+        return np.zeros(matrix.shape[0], bool)
+    n_detected = np.count_nonzero(np.bincount(matrix.indices))
+    return (np.diff(matrix.indptr) >= 0.9 * n_detected) & (totals > 10 * usual)
 
 
 def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:

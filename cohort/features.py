@@ -7,17 +7,20 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-PEAK = r"^(\S+?)[:_\s-](\d+)[-_:.\s](\d{2,})$"
+PEAK = r"^(\S+?)[:_\s-](\d+)[-_:\s](\d{2,})$"
 """A contig of any name, a start and an end."""
-_DOTTED_PEAK = r"(?i)^(chr\w+)\.(\d+)\.(\d{2,})$"  # As R rewrites column names.
+_DOTTED_PEAK = r"^(\S+?)[._](\d+)\.(\d{3,})$"  # As R rewrites column names.
 _NUMBERED_PEAK = r"(?i)^peak[_-]?\d+$"
 _SHORTEST_PEAK = 10
+_FEWEST_NUMBERED_PEAKS = 4  # PEAK1 and PEAK3 are genes.
 _GENE_ID = r"(?:^|_)(?:ENS[A-Z]*G\d{6,}|FBgn\d{6,}|WBGene\d{6,}|AT[1-5]G\d{5})"
 _GENE_FAMILY = re.compile(
     r"(?i)^(RP[LS]|MRP[LS]|SLC|ZNF|ZFP|TMEM|CD|IL|CCL|CXCL|COL|RAB|ATP|LINC|FAM|EIF|NDUF[ABS]|KRT|S100A|Gm|gene_?)\d+[a-z]{0,2}\d{0,2}$"
+    r"|^(unc|nhr|clec|lin|let|col|rpl|rps|srh|fbxa)-\d+$"
     r"|^(MT-|HLA-)[a-z]+\d?[a-z]?$|\d(Rik)$|^C\d+(orf)\d+$"
 )
-_CELL_NAME = r"[ACGT]{8,}|(?i:cell[_.-]?\d)|^(?:GSM|[SE]RR)\d{5,}"
+_WELL = r"(?:^|[_.-])[A-P](?:0?[1-9]|1\d|2[0-4])$"
+_CELL_NAME = rf"[ACGT]{{8,}}|(?i:cell[_.-]?\d)|^(?:GSM|[SE]RR)\d{{5,}}|{_WELL}"
 BARCODE = r"[ACGT]{8,}(?:[_+-][ACGT]{6,})*"
 _FEATURE_TYPES = {"Gene Expression": "rna", "Peaks": "atac"}
 _OTHER_TYPES = (
@@ -30,24 +33,25 @@ _OTHER_TYPES = (
 _NOT_GENES = {
     "antibodies or tags": (
         # adt-1 and adt-2 are genes of the worm.
-        r"(?i)[_.-]TotalSeq[_.-]?[A-D]?$|^(?:ADT|HTO|CITE|anti|hashtag)[_.-](?!\d$)|[_.-](?:ADT|HTO|PROT)$"
-        r"|^(?:HTO|hashtag|CMO|SampleTag)[\s_.-]?\d|[|.]pAbO$|\(Ab\)$|isotype|-[ACGT]{15}$"
+        r"(?i)TotalSeq|^(?:ADT|HTO|CITE|anti|hashtag)[_.-](?!\d$)|[_.-](?:ADT|HTO|PROT)$"
+        r"|^(?:HTO|hashtag|CMO|SampleTag)[\s_.-]?\d|[|.]pAbO$|\(Ab\)$|isotype|-[ACGT]{15}$|^AB[_.]|^CD\w+[_.-]AB$"
     ),
     "spike-ins": r"(?i)(?:^|_)ERCC[-._]\d{5}",
     "control probes": (
         r"(?i)^(?:NegPrb|Negative|NegControl[a-z]*|SystemControl|FalseCode|Blank|(?:Unassigned|Deprecated)Codeword)"
         r"[_.-]?\d|^(?:NegControlProbe|Intergenic_Region)[_-]"
     ),
-    # STAR's, HTSeq's and CITE-seq-Count's, and a spreadsheet's.
+    # STAR's, HTSeq's, featureCounts' and CITE-seq-Count's, and a spreadsheet's.
     "summary rows": (
         r"(?i)^(?:N[_.-](?:unmapped|multimapping|noFeature|ambiguous)|X?__\w+|no_feature|ambiguous|too_low_aQual"
-        r"|not_aligned|alignment_not_unique|unmapped|(?:grand |sub)?total|sum)$"
+        r"|not_aligned|alignment_not_unique|unmapped|Unassigned_[a-z_]+|bad_struct|no_match"
+        r"|(?:grand |sub)?total(?:[ _.](?:counts|reads|umis?))?|sum)$"
     ),
 }
 # Names that antibody panels use, and that are no gene's symbol in humans or mice.
 _PROTEIN_NAME = (
     r"(?i)^(?:CD(?:3|8|11[abc]|16|20|25|31|45|45R[AO]|56|57|62L|64|103|117|123|127|137|161|183|185|196|197|278|279)"
-    r"|HLA[._-]?(?:DR|ABC)|PD[._-]?L?1|TIM[._-]?3|Ig[DM]|.*IgG\d?[ab]?|TCR[a-z]{1,2})(?:$|[\s_.-])"
+    r"|HLA[._-]?(?:DR|ABC)|PD[._-]?L?1|TIM[._-]?3|Ig[DM]|(?!PIGG).*IgG\d?[ab]?|TCR(?:ab|gd))(?:$|[\s_.-])"
 )
 LARGEST_PANEL = 500
 """Antibody panels and tables of cell properties have fewer features than this."""
@@ -98,7 +102,8 @@ def peak_coordinates(name: str) -> tuple[str, int, int] | None:
 
 def _named_like_peaks(names: Names) -> np.ndarray:
     placed = np.array([peak_coordinates(str(name)) is not None for name in names], dtype=bool)
-    return placed | _matching(names, _NUMBERED_PEAK)
+    numbered = _matching(names, _NUMBERED_PEAK)
+    return placed | numbered if numbered.sum() >= min(_FEWEST_NUMBERED_PEAKS, len(names)) else placed
 
 
 def share_of_gene_ids(names: Names) -> float:
@@ -109,7 +114,7 @@ def are_gene_ids(names: Names) -> bool:
     return share_of_gene_ids(names) > 0.5
 
 
-def _look_like_genes(names: Names) -> bool:
+def look_like_genes(names: Names) -> bool:
     """Ids for the most part, or genes of several well-known families."""
     if are_gene_ids(names):
         return True
@@ -122,7 +127,7 @@ def look_like_features(names: Names) -> bool:
         return False
     # Cells are also named like peaks, by plate, row and column, but with small numbers.
     peaks = _named_like_peaks(names) & _matching(names, r"(?i)^(?:chr|peak)|\d{3}\D\d{4,}$")
-    return peaks.sum() > len(names) / 2 or _look_like_genes(names)
+    return peaks.sum() > len(names) / 2 or look_like_genes(names)
 
 
 def look_like_cells(names: Names) -> bool:
@@ -131,6 +136,16 @@ def look_like_cells(names: Names) -> bool:
 
 def look_like_barcodes(names: Names) -> bool:
     return _share(names, BARCODE) > 0.5
+
+
+def look_like_wells(names: Names) -> bool:
+    return _share(names, _WELL) > 0.5
+
+
+def odd_among_barcodes(names: Names) -> np.ndarray:
+    """A mask of the few names that are not like a cell's, where nearly all hold barcodes."""
+    odd = ~_matching(names, rf"{_CELL_NAME}|[ACGTN]{{6}}")
+    return odd if odd.sum() <= min(20, 0.2 * len(names)) else np.zeros(len(names), bool)
 
 
 def are_feature_types(column: pd.Series) -> bool:
@@ -148,16 +163,28 @@ def _guessed_types(names: pd.Index) -> np.ndarray:
     peaks = _named_like_peaks(names)
     if peaks.mean() < 0.05:  # A few genes are named like peaks.
         return np.full(len(names), "rna")
-    if peaks.mean() > 0.95 and not _look_like_genes(names[~peaks]):
+    if peaks.mean() > 0.95 and not look_like_genes(names[~peaks]):
         return np.full(len(names), "atac")
     return np.where(peaks, "atac", "rna")
 
 
-def _is_antibody_panel(var: pd.DataFrame) -> bool:
-    if len(var) >= LARGEST_PANEL or gene_ids(var) is not None:
-        return False
-    proteins = _matching(symbols(var), _PROTEIN_NAME).sum()
-    return proteins >= max(3, 0.1 * len(var))
+def _antibody_panel(var: pd.DataFrame) -> np.ndarray:
+    """A mask of a panel that only its proteins' names show. It is all of the features, or follows the genes."""
+    panel = np.zeros(len(var), bool)
+    names = symbols(var)
+    proteins = _matching(names, _PROTEIN_NAME)
+    if proteins.sum() < 3:
+        return panel
+    if len(var) < LARGEST_PANEL and gene_ids(var) is None:
+        first = 0
+    else:
+        first = int(proteins.argmax())
+        while first > 0 and re.match(r"CD\d", names[first - 1]):
+            first -= 1
+    size = len(var) - first
+    if size < LARGEST_PANEL and proteins.sum() >= 0.1 * size and gene_ids(var.iloc[first:]) is None:
+        panel[first:] = True
+    return panel
 
 
 def _not_genes(var: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -170,7 +197,7 @@ def modality_of_each(var: pd.DataFrame) -> np.ndarray:
     """'rna', 'atac' or '' (antibodies, guides, spike-ins, control probes, summary rows) for each feature."""
     kinds = _stated_types(var)
     if kinds is None:
-        kinds = np.full(len(var), "") if _is_antibody_panel(var) else _guessed_types(var.index)
+        kinds = np.where(_antibody_panel(var), "", _guessed_types(var.index))
     return np.where(np.any(list(_not_genes(var).values()), axis=0), "", kinds)
 
 

@@ -13,7 +13,7 @@ _FORMATS: dict[Format, re.Pattern[str]] = {
     "zarr": re.compile(r"(?i)\.zarr$"),
     "rds": re.compile(r"(?i)\.(?:rds|rda|rdata|robj)(?:\.gz)?$"),
     "mtx": re.compile(r"(?i)\.mtx(?:\.txt|\.tsv)?(?:\.gz)?$"),
-    "text": re.compile(r"(?i)\.(?:csv|tsv|txt|tab|bed)(?:\.gz)?$"),
+    "text": re.compile(r"(?i)\.(?:csv|tsv|txt|tab|bed|counts?)(?:\.gz)?$"),
 }
 _SUFFIXES = re.compile(
     r"(?i)(?:\.(?:gz|bz2|xz|tgz|tar|zip|zarr|h5ad|h5mu|h5|hdf5|loom|rds|rda|rdata|robj|mtx|csv|tsv|txt|tab|bed))+$"

@@ -21,6 +21,7 @@ from .forms import one_form_of_each
 from .merge import join
 from .opening import Opener, unpacked
 from .sample import Sample
+from .splicing import with_parts_added_up
 
 _MOST_REASONS_SHOWN = 6
 Facts = dict[str, Any]
@@ -52,15 +53,16 @@ def _choose_samples(source: Source, dataset: Dataset, scratch: Path) -> tuple[li
 
     spots = spot_matrices([*source.files, *source.not_read])
     left_out = {}
-    for sample in opener.samples:
-        reason = screening.why_not_cells(sample, opener.samples, spots)
+    samples = with_parts_added_up(opener.samples)
+    for sample in samples:
+        reason = screening.why_not_cells(sample, samples, spots)
         if reason is None and dataset.orientation is None:
-            reason = screening.why_bulk(sample)
+            reason = screening.why_bulk(sample, samples)
         if reason:
             left_out[sample] = reason
     kept = []
     for modality in ("atac", "rna"):
-        own = [sample for sample in opener.samples if sample.modality == modality and sample not in left_out]
+        own = [sample for sample in samples if sample.modality == modality and sample not in left_out]
         chosen, other_forms = one_form_of_each(own)
         kept += chosen
         left_out |= other_forms

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scsweep.cohort import features
+from scsweep.cohort.columns import BATCH
 from scsweep.cohort.discovery.patterns import option_for
 from scsweep.errors import DatasetError
 
@@ -21,6 +22,8 @@ _CELLS_COMPARED = 50
 _FEWEST_SHARED_CELLS = 20
 _FEWEST_ENTRIES = 50
 _MOST_REPEATS = 20
+_FEWEST_COUNTS_TO_IDENTIFY = 50
+_LARGEST_WEIGHT = 2**28
 _LARGEST_DISPERSION = 0.6
 """Two cells with the very same expression would have 1, from sampling noise alone."""
 
@@ -43,7 +46,9 @@ def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Samp
         shared = {other: overlaps[frozenset((sample, other))].rows[sample] for other in forms_of(sample, samples)}
         is_filtered = not any(_has_empty_droplets(sample, other, shared) for other in shared)
         is_single = not _is_plain_merge(sample, shared, overlaps)
-        return (is_filtered, is_single, *sample.data.shape, sample.totals.sum(), sample.data.obs.shape[1])
+        # Reads and molecules are detected in the same places, and the molecules are fewer.
+        detail = (*sample.data.shape, sample.data.X.nnz, -sample.totals.sum())
+        return (is_filtered, is_single, *detail, sample.data.obs.shape[1])
 
     kept: list[Sample] = []
     reasons = {}
@@ -56,7 +61,7 @@ def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Samp
             _require_most_shared(sample, other, overlaps[frozenset((sample, other))])
         reasons[sample] = (
             f"it is another form of {', '.join(other.files[0] for other in better[:3])}: the same cells, with matching "
-            "counts. The filtered form with most cells, then features, then counts is read; --files chooses another"
+            "counts. The filtered form with most cells, then features, then entries is read; --files chooses another"
         )
     return [sample for sample in samples if sample in kept], reasons
 
@@ -78,6 +83,8 @@ def _has_empty_droplets(sample: Sample, other: Sample, shared: dict[Sample, np.n
     if sample.facts["empty_droplets"] > other.facts["empty_droplets"] == 0:
         return True
     extra = np.delete(sample.totals, shared[other])
+    if sample.named_unfiltered and not other.named_unfiltered and len(extra) > sample.data.n_obs / 2:
+        return True
     return len(extra) > 0 and np.median(extra) < 0.2 * np.median(sample.totals[shared[other]])
 
 
@@ -85,7 +92,7 @@ def _is_plain_merge(
     sample: Sample, shared: dict[Sample, np.ndarray], overlaps: dict[frozenset[Sample], _Overlap]
 ) -> bool:
     """Whether it only joins separate samples. Those are then better, since they say which cell is from which."""
-    if not sample.data.obs.columns.empty:
+    if set(sample.data.obs) - {BATCH}:
         return False
     parts: list[Sample] = []
     for other in sorted(shared, key=lambda other: len(shared[other]), reverse=True):
@@ -101,6 +108,32 @@ def _overlap(first: Sample, second: Sample) -> _Overlap | None:
         return None
     if first.data.n_obs > second.data.n_obs:
         first, second = second, first
+    found = _overlap_by_names(first, second)
+    if found or (first.has_barcodes and second.has_barcodes):
+        return found
+    return _overlap_by_counts(first, second)
+
+
+def _overlap_by_counts(first: Sample, second: Sample) -> _Overlap | None:
+    """Cells that were renamed or numbered anew, known by equal counts of every feature that both samples list."""
+    first_keys, second_keys = feature_keys(first, second)
+    places = second_keys.get_indexer(first_keys)
+    shared = np.flatnonzero(places >= 0)
+    # Whole weights keep the sums exact, in any order of the features.
+    weights = np.random.default_rng(0).integers(1, _LARGEST_WEIGHT, len(shared))
+    frames = []
+    for side, sample, columns in (("first", first, shared), ("second", second, places[shared])):
+        own = np.zeros(sample.data.n_vars)
+        own[columns] = weights
+        frame = pd.DataFrame({"sum": sample.data.X @ own, side: range(sample.data.n_obs)})
+        frames.append(frame[frame["sum"] > _FEWEST_COUNTS_TO_IDENTIFY * _LARGEST_WEIGHT / 2].drop_duplicates("sum", keep=False))
+    pairs = frames[0].merge(frames[1], on="sum")
+    if len(pairs) < min(_FEWEST_SHARED_CELLS, first.data.n_obs / 2):
+        return None
+    return _Overlap({first: pairs["first"].to_numpy(), second: pairs["second"].to_numpy()})
+
+
+def _overlap_by_names(first: Sample, second: Sample) -> _Overlap | None:
     pairs = _same_barcodes(first, second)
     if pairs.empty and first.data.n_obs == second.data.n_obs:  # The cells may have been renamed.
         pairs = pd.DataFrame({"first": range(first.data.n_obs), "second": range(first.data.n_obs)})
@@ -123,7 +156,7 @@ def _overlap(first: Sample, second: Sample) -> _Overlap | None:
 def _are_named_differently(first: Sample, second: Sample) -> bool:
     """Whether the same molecules could have other features' names: peaks called twice, or ids beside symbols."""
     if first.modality == "atac":
-        return features.look_like_barcodes(first.barcodes)
+        return first.has_barcodes
     return features.are_gene_ids(first.symbols) != features.are_gene_ids(second.symbols)
 
 
@@ -164,7 +197,9 @@ def _counts_match(first: Sample, second: Sample, pairs: pd.DataFrame) -> bool | 
         b = b[best]
     if np.count_nonzero(a + b) < _FEWEST_ENTRIES:
         return a.any() and np.array_equal(a, b)
-    return np.median(_dispersions(a, b)) < _LARGEST_DISPERSION or _is_nested(a, b)
+    # Any two cells' 0s and 1s agree more closely than sampling noise, so the same cell must fit better than the next.
+    with_next_cell = np.median(_dispersions(a, np.roll(b, 1, axis=0)))
+    return np.median(_dispersions(a, b)) <= min(_LARGEST_DISPERSION, 0.75 * with_next_cell) or _is_nested(a, b)
 
 
 def _dispersions(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -130,13 +130,15 @@ def _list_only_detected(samples: list[Sample], places: list[np.ndarray], n_featu
     for sample, own in zip(samples, places, strict=True):
         detected[own] += sample.detections
         measured[own] += sample.data.n_obs
-    rates = detected / measured
 
     def lists_only_detected(sample: Sample, own: np.ndarray) -> bool:
         if len(own) == n_features:
             return False
         reaches_the_limit = 0 < sample.detections.min() <= max(3, 0.01 * sample.data.n_obs)
-        lacks_rare_genes = np.median(np.delete(rates, own)) < np.quantile(rates[own], 0.3)
+        cells_elsewhere = measured[own] - sample.data.n_obs
+        listed_elsewhere = cells_elsewhere > 0
+        shared_rates = (detected[own] - sample.detections)[listed_elsewhere] / cells_elsewhere[listed_elsewhere]
+        lacks_rare_genes = np.median(np.delete(detected / measured, own)) <= np.quantile(shared_rates, 0.3)
         return bool(sample.omits_zeros or (reaches_the_limit and lacks_rare_genes))
 
     return [lists_only_detected(sample, own) for sample, own in zip(samples, places, strict=True)]
@@ -169,7 +171,11 @@ def _peak_table(samples: list[Sample]) -> pd.DataFrame:
     ]
     if len(rows) < 0.95 * sum(sample.data.n_vars for sample in samples):
         raise DatasetError("The samples have different peaks, without coordinates. Count them on one peak set first.")
-    return pd.DataFrame(rows, columns=["sample", "column", "contig", "start", "end"]).sort_values(["contig", "start"])
+    peaks = pd.DataFrame(rows, columns=["sample", "column", "contig", "start", "end"])
+    # UCSC's chr1 is Ensembl's 1, and R's X1.
+    plain = peaks["contig"].str.replace(r"^(?:[Cc]hr|X(?=\d))", "", regex=True)
+    peaks["contig"] = peaks["contig"].groupby(plain).transform("first")
+    return peaks.sort_values(["contig", "start"])
 
 
 def _on_regions(samples: list[Sample], names: pd.Index) -> _Aligned:

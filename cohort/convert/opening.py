@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path, PurePosixPath
 
 import zarr
 from anndata import AnnData
 
 from scsweep.cohort.columns import BATCH
-from scsweep.cohort.counts import NoCountMatrix
+from scsweep.cohort.counts import NoCountMatrix, far_beyond_the_cells
 from scsweep.cohort.dataset import Dataset
 from scsweep.cohort.discovery.listing import Source, files_under
 from scsweep.cohort.discovery.patterns import matches
@@ -27,7 +29,7 @@ from scsweep.util.archives import GZIPPED_HDF5, Unpacker
 from .sample import Sample, samples_of
 
 _ZARR_MEMBER = re.compile(r"(?:^|/)(?:\.z(?:group|array|attrs|metadata)|zarr\.json|[\d.]+|c)$")
-_PER_CELL_SUFFIX = re.compile(r"(?i)[_.-]?(?:ReadsPerGene\.out|htseq(?:[_.-]?counts?)?|featurecounts)$")
+_PER_CELL_SUFFIX = re.compile(r"(?i)[_.-]?(?:ReadsPerGene\.out|htseq(?:[_.-]?counts?)?|featurecounts)$|\.counts?$")
 
 
 def unpacked(source: Source, pattern: str | None, scratch: Path) -> Source:
@@ -94,12 +96,13 @@ class Opener:
 
     def _open(self, candidate: Candidate) -> list[Sample]:
         files = [candidate.path, *candidate.added]
+        unfiltered = bool(candidate.pipeline and candidate.pipeline.is_unfiltered(candidate.path))
         samples = []
         try:
             with naming_failures(PurePosixPath(candidate.path).name):
                 for reading in self._readings(candidate, files):
                     name = "_".join(filter(None, [candidate.sample, reading.member]))
-                    samples += self._samples(reading, name, files)
+                    samples += self._samples(replace(reading, named_unfiltered=unfiltered), name, files)
         except (NoCountMatrix, delimited.NotATable) as error:
             self.refused[candidate.path] = error if isinstance(error, NoCountMatrix) else NoCountMatrix(str(error))
         for sample in samples:
@@ -211,7 +214,11 @@ class Opener:
         with naming_failures(names[0]):
             try:
                 data = self._cell_files.matrix(_cell_names(names))
+                data, names = self._without_bulk_files(data, names)
                 notes = [f"each of {len(names)} files is one cell"]
+                if plates := _plates(names):
+                    data.obs[BATCH] = plates
+                    notes.append("their folders are the batches")
                 reading = Reading(Parts.of(data, names[0]), "a file for each cell", "genes-in-rows", notes)
                 samples = list(samples_of(reading, "cells", names, self._dataset))
             except NoCountMatrix as error:
@@ -220,6 +227,25 @@ class Opener:
         for sample in samples:
             sample.matrix_files = names
         self.samples += samples
+
+    def _without_bulk_files(self, data: AnnData, names: list[str]) -> tuple[AnnData, list[str]]:
+        is_bulk = far_beyond_the_cells(data.X)
+        for name in compress(names, is_bulk):
+            self.refused[name] = NoCountMatrix(
+                f"{name} has nearly every gene, and ten times the counts of the files of single cells: "
+                "a bulk library, or the genes' lengths."
+            )
+        return data[~is_bulk].copy(), list(compress(names, ~is_bulk))
+
+
+def _plates(paths: list[str]) -> list[str]:
+    """Each file's folder, or the one above where each cell has its own. Empty unless they group the cells."""
+    folders = [PurePosixPath(path).parent for path in paths]
+    while len(set(folders)) == len(folders):
+        folders = [folder.parent for folder in folders]
+    if not 1 < len(set(folders)) <= len(folders) / 2:
+        return []
+    return [folder.as_posix() for folder in folders]
 
 
 def _cell_names(paths: Iterable[str]) -> dict[str, str]:

@@ -35,6 +35,8 @@ class Sample:
     omits_zeros: bool = False
     matrix_files: list[str] = field(default_factory=list)
     """Those of `files` that ``--files`` must match to pick this sample."""
+    named_unfiltered: bool = False
+    """Whether its pipeline's name for it says that it holds every barcode."""
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -55,6 +57,12 @@ class Sample:
         return made_unique(features.symbols(self.data.var))
 
     @cached_property
+    def plain_symbols(self) -> pd.Index:
+        """Alike after R has rewritten HLA-A as HLA.A, and put an X before a digit."""
+        plain = features.symbols(self.data.var).str.replace(r"[-_.]", ".", regex=True)
+        return made_unique(plain.str.replace(r"^X(?=\d)", "", regex=True)) if self.modality == "rna" else self.symbols
+
+    @cached_property
     def species(self) -> str | None:
         return features.species(self.data.var) if self.modality == "rna" else None
 
@@ -68,6 +76,11 @@ class Sample:
         sequences = names.str.extract(f"({features.BARCODE})", expand=False)
         return pd.Index(sequences.fillna(names.str.replace(r"__s\d+$", "", regex=True).str.replace("-", ".")))
 
+    @cached_property
+    def has_barcodes(self) -> bool:
+        """Rather than wells or numbers."""
+        return features.look_like_barcodes(self.data.obs_names)
+
     @property
     def batch_column(self) -> str | None:
         return next((column for column in self.data.obs if str(column).lower() == BATCH), None)
@@ -76,7 +89,7 @@ class Sample:
 def feature_keys(*samples: Sample) -> list[pd.Index]:
     """What each sample's features are matched by: ids if all have them, and otherwise names."""
     ids = [sample.gene_ids for sample in samples if sample.gene_ids is not None]
-    return ids if len(ids) == len(samples) else [sample.symbols for sample in samples]
+    return ids if len(ids) == len(samples) else [sample.plain_symbols for sample in samples]
 
 
 def samples_of(reading: Reading, name: str, files: list[str], dataset: Dataset) -> Iterator[Sample]:
@@ -92,7 +105,7 @@ def samples_of(reading: Reading, name: str, files: list[str], dataset: Dataset) 
     for modality in sorted(set(kinds) - {""}):
         wanted = kinds == modality
         own = matrix if wanted.all() else matrix[:, wanted]
-        cells = _without_empty_droplets(row_totals(own))
+        cells = _without_empty_droplets(row_totals(own), named_unfiltered=reading.named_unfiltered)
         obsm = {key: z[cells] for key, z in embeddings.items()}
         data = AnnData(own if cells.all() else own[cells], obs[cells].copy(), var[wanted].copy(), obsm=obsm)
         facts = {
@@ -103,6 +116,7 @@ def samples_of(reading: Reading, name: str, files: list[str], dataset: Dataset) 
             "other_features": int((kinds == "").sum()),
         }
         sample = Sample(name, str(modality), data, files, facts, list(notes), reading.omits_zeros, files[:1])
+        sample.named_unfiltered = reading.named_unfiltered
         if reading.format in ("10x h5", "mtx", "table"):
             _batch_by_library(sample)
         yield sample
@@ -114,9 +128,14 @@ def _numeric_embeddings(reading: Reading) -> dict[str, np.ndarray]:
     return {key: z for key, z in dense.items() if z.dtype.kind in "fiu"}
 
 
-def _without_empty_droplets(totals: np.ndarray) -> np.ndarray:
+def _without_empty_droplets(totals: np.ndarray, *, named_unfiltered: bool) -> np.ndarray:
     """A mask. Only in a matrix of all droplets do most barcodes hold next to nothing, beside some that hold much."""
-    all_droplets = len(totals) >= 1000 and np.median(totals) <= 10 and (totals >= 5 * _EMPTY_BELOW).sum() >= 20
+    if len(totals) < 1000:
+        return np.ones(len(totals), bool)
+    if named_unfiltered:
+        all_droplets = np.median(totals) < _EMPTY_BELOW and (totals >= _EMPTY_BELOW).sum() >= 20
+    else:
+        all_droplets = np.median(totals) <= 10 and (totals >= 5 * _EMPTY_BELOW).sum() >= 20
     return totals >= (_EMPTY_BELOW if all_droplets else 0)
 
 

@@ -10,6 +10,7 @@ from scsweep.cohort import features
 from .sample import Sample
 
 _FEWEST_CELLS = 20
+_FEWEST_WELLS = 40
 _MOST_BULK_LIBRARIES = 200
 _GENES_IN_BULK = 10_000
 _TEXT_FORMATS = ("table", "a file for each cell", "R matrix")
@@ -36,6 +37,12 @@ def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
         return None
     if features.modality_is_evident(sample.data.var):
         larger = [other for other in larger if other.modality == "rna"]
+    may_be_genes = not _ANTIBODY_FILE.search(sample.files[0]) and (
+        features.modality_is_evident(sample.data.var)
+        or any(sample.symbols.isin(other.symbols).mean() >= 0.5 for other in larger)
+    )
+    if may_be_genes and not sample.has_barcodes:  # Wells and numbers repeat in every sample.
+        return None
     for other in larger:
         shared = sample.barcodes.unique().isin(other.barcodes).sum()
         if shared >= min(sample.data.n_obs, other.data.n_obs) / 2:
@@ -43,23 +50,32 @@ def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
                 f"it has only {size} features for the cells of {other.files[0]}, which has {other.data.n_vars:,}: "
                 "antibodies, tags, properties of the cells, or some of their genes"
             )
-    is_unrelated = all(sample.symbols.isin(other.symbols).mean() < 0.5 for other in larger)
-    if larger and (is_unrelated or _ANTIBODY_FILE.search(sample.files[0])):
+    if larger and not may_be_genes:
         return f"its {size} features, such as '{sample.symbols[0]}', are not genes like those of {larger[0].files[0]}"
     return None
 
 
 def _lacks_dropouts(sample: Sample) -> bool:
     """A bulk library has most of the genes that any has. A cell has a third of them or fewer."""
-    return np.median(np.diff(sample.data.X.indptr)) >= 0.6 * np.count_nonzero(sample.detections)
+    return _genes_each(sample) >= 0.6 * np.count_nonzero(sample.detections)
 
 
 def _depth(sample: Sample) -> float:
     return float(np.median(sample.totals))
 
 
+def _genes_each(sample: Sample) -> float:
+    return float(np.median(np.diff(sample.data.X.indptr)))
+
+
+def _is_named_as_cells(sample: Sample) -> bool:
+    """By barcodes, or by more wells than a bulk study's A1 to D3 could be mistaken for."""
+    is_plate = sample.data.n_obs >= _FEWEST_WELLS and features.look_like_wells(sample.data.obs_names)
+    return sample.has_barcodes or is_plate
+
+
 def _why_not_single_cells(sample: Sample, alike: Sequence[Sample]) -> str | None:
-    if features.look_like_barcodes(sample.data.obs_names):
+    if _is_named_as_cells(sample):
         return None
     n_cells = sample.data.n_obs
     are_few = n_cells < _FEWEST_CELLS
@@ -78,15 +94,23 @@ def _why_not_single_cells(sample: Sample, alike: Sequence[Sample]) -> str | None
     return None
 
 
-def why_bulk(sample: Sample) -> str | None:
-    """Judged with nothing to compare it to."""
-    if sample.facts["format"] not in _TEXT_FORMATS or features.look_like_barcodes(sample.data.obs_names):
-        return None
+def _looks_like_bulk(sample: Sample) -> bool:
+    if sample.facts["format"] not in _TEXT_FORMATS or _is_named_as_cells(sample):
+        return False
     if not _lacks_dropouts(sample) or _depth(sample) < 1e5:
+        return False
+    return sample.data.n_obs < _FEWEST_CELLS or _genes_each(sample) >= _GENES_IN_BULK
+
+
+def why_bulk(sample: Sample, samples: Sequence[Sample]) -> str | None:
+    """Judged by its own counts, unless another sample has cells that are much like its columns."""
+    if not _looks_like_bulk(sample):
         return None
-    genes = np.median(np.diff(sample.data.X.indptr))
-    if sample.data.n_obs >= _FEWEST_CELLS and genes < _GENES_IN_BULK:
-        return None
+    genes = _genes_each(sample)
+    for other in samples:
+        is_alike = _depth(sample) < 3 * _depth(other) and genes < 1.25 * _genes_each(other)
+        if is_alike and other.data.n_obs >= _FEWEST_CELLS and not _looks_like_bulk(other):
+            return None
     return (
         f"its {sample.data.n_obs} columns have about {_depth(sample):,.0f} counts and {genes:,.0f} genes each, as bulk "
         f"libraries do. If they are single cells, confirm that with --orientation {sample.facts['orientation']}"

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 _START = r"(?:^|(?<=/))"
 _OUTS = rf"(?:{_START}outs/)?"
-_ANALYSIS = r"analysis/(?:clustering|diffexp|enrichment|lsa|pca|tsne|umap)/.*"
+_ANALYSIS = (
+    r"analysis/(?:clustering|diffexp|dimensionality_reduction|enrichment|feature_linkage|lsa|pca|tf_analysis|tsne|umap)/.*"
+)
+_ALL_BARCODES = re.compile(r"(?i)(?<![a-z])(?:raw|unfiltered)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,14 @@ class Pipeline:
 
     def search(self, path: str) -> re.Match[str] | None:
         return re.search(self.matrix, path)
+
+    def is_unfiltered(self, path: str) -> bool:
+        found = self.search(path)
+        return bool(found and _ALL_BARCODES.search(found[0].replace(_sample_of(found), "")))
+
+
+def _sample_of(found: re.Match[str]) -> str:
+    return found.groupdict().get("sample") or ""
 
 
 PIPELINES = (

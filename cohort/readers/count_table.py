@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
-from scsweep.cohort.counts import NoCountMatrix
+from scsweep.cohort.counts import NoCountMatrix, far_beyond_the_cells
 from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
@@ -24,8 +24,14 @@ _FEWEST_COLUMNS_OF_A_MATRIX = 20
 _NAMES_SHOWN = 8
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA|NaN|nan|")
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+_CONTIG = r"#?(?:chr|chrom|chromosome(?:_name)?|seqnames?|contig)"
+_START = r"(?:chrom|gene[ _.]?|peak[_.]?)?start(?:[_.]pos(?:ition)?)?"
+_END = r"(?:chrom|gene[ _.]?|peak[_.]?)?(?:end|stop)(?:[_.]pos(?:ition)?)?"
+_COMPONENT = re.compile(r"(?i)pc_\d+")
 _DESCRIPTIVE = re.compile(
-    r"(?i)start|end|(?:gene_?)?length|entrez.*|gene_?id|chr(?:om)?|strand|(?:row ?|grand )?(?:total|sum)"
+    rf"(?i){_CONTIG}|{_START}|{_END}|(?:gene_?|transcript_)?length|width|entrez.*|gene_?id|strand"
+    r"|(?:row ?|grand )?(?:total|sum)|mean|average|age|sex|day|time(?:[_.]?point)?|dose|replicate|lane|well|condition"
+    r"|lib(?:rary)?[_.]?size|n_?reads"
     r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[_.](?:area|type|label)|(?:\w+[_.])?clusters?"
     r"|(?:cell|sample|donor|patient|batch|slide|entity)id|\w+[_.](?:id|index)|leiden|louvain|orig\.ident"
     r"|[xyz]|[xyz][_.](?:centroid|coord\w*|global\w*|local\w*|pos\w*)|(?:center|centroid|pos|coord)[_.]?[xyz]\w*"
@@ -48,9 +54,11 @@ def count_columns(outline: delimited.Outline) -> np.ndarray:
     rows = [row for row in outline.first_rows if len(row) == len(outline.header)]
 
     def holds_counts(position: int, name: str) -> bool:
+        values = [row[position] for row in rows]
+        if _COMPONENT.fullmatch(name):  # Also a name for plasma cells.
+            return all(map(str.isdigit, values))
         if _DESCRIPTIVE.fullmatch(name) or (position == 0 and _NAMING.fullmatch(name)):
             return False
-        values = [row[position] for row in rows]
         numbers = sum(_NUMBER.fullmatch(value) is not None for value in values)
         return any(values) and numbers > len(values) / 2
 
@@ -73,6 +81,7 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
     if not _mostly_counts(counted):
         raise NoCountMatrix(
             f"{path.name} is not a count table: most of its columns hold text, or describe its rows. "
+            "If it has a row for each gene and cell, title its columns gene, cell and count. "
             "If it lists datasets, give it a 'path' column."
         )
     header = np.array(outline.header, object)
@@ -101,10 +110,21 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
             f"{path.name} would have barcodes for genes, such as '{data.var_names[0]}'. Check --orientation."
         )
     others = {"rows": list(rows.index[left_out]), "columns": [title for title in rows if _DESCRIPTIVE.fullmatch(title)]}
+    not_cells = _not_cells(data)
+    if not_cells.any():
+        others["rows" if orientation == "cells-in-rows" else "columns"] += list(data.obs_names[not_cells])
+        data = data[~not_cells].copy()
     notes = [
-        f"these {side} are not counts: {', '.join(names[:_NAMES_SHOWN])}" for side, names in others.items() if names
+        f"these {side} are not counts of cells: {', '.join(names[:_NAMES_SHOWN])}" for side, names in others.items() if names
     ]
     return Reading(Parts.of(data, path.name), "table", orientation, notes)
+
+
+def _not_cells(data: AnnData) -> np.ndarray:
+    """A mask of what stands among the cells, but describes the genes or is a bulk library."""
+    if features.look_like_barcodes(data.obs_names):
+        return features.odd_among_barcodes(data.obs_names)
+    return far_beyond_the_cells(data.X)
 
 
 def _rows_without_counts(names: pd.Index, orientation: str, corner: str) -> np.ndarray:
@@ -135,10 +155,14 @@ def _named_rows(described: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     details = described.drop(columns="", errors="ignore")
     if "fov" in by_title and "cell_id" in by_title:  # CosMx numbers the cells within each field of view.
         return details.set_axis((by_title["fov"] + "_" + by_title["cell_id"]).to_numpy()), "fov"
-    if titles[0] in ("chr", "chrom") and "start" in by_title and "end" in by_title:
-        return details.set_axis(
-            (by_title[titles[0]] + ":" + by_title["start"] + "-" + by_title["end"]).to_numpy()
-        ), "peak"
+    place = [title for title in titles if title][:3]
+    if re.fullmatch(f"{_CONTIG} {_START} {_END}", " ".join(place)):
+        for names in by_title.values():
+            # The gene nearest to each peak would repeat.
+            if features.look_like_genes(names) and names.nunique() > 0.95 * len(names):
+                return details.set_axis(names.to_numpy()), "gene"
+        contig, start, end = (by_title[title] for title in place)
+        return details.set_axis((contig + ":" + start + "-" + end).to_numpy()), "peak"
     position = 1 if _starts_with_row_numbers(described) else 0
     rest = described.iloc[:, position + 1 :].drop(columns="", errors="ignore")
     return rest.set_axis(described.iloc[:, position].to_numpy()), described.columns[position]

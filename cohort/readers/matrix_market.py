@@ -140,7 +140,8 @@ def _named_columns(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
-    return _named_columns(table.iloc[:, 1:]).set_axis(table.iloc[:, 0].to_numpy())
+    described = _named_columns(table.iloc[:, 1:])
+    return described.mask(described.isin(["", "NA"])).set_axis(table.iloc[:, 0].to_numpy())
 
 
 def _features(table: pd.DataFrame) -> pd.DataFrame:

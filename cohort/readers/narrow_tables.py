@@ -13,6 +13,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
+from scsweep.cohort.columns import BATCH
 from scsweep.cohort.counts import NoCountMatrix
 from scsweep.errors import DatasetError
 from scsweep.util import delimited
@@ -28,6 +29,7 @@ _LONG_TITLES = {
     "cell": re.compile(r"(?i)(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode|index))?|cb"),
     "count": re.compile(r"(?i)(?:umi[ _.]?)?counts?|n?_?umis?|value|n|molecules"),
 }
+_SAMPLE_TITLE = re.compile(r"(?i)(?:sample|batch|library|plate|donor)(?:[ _.]?(?:id|name))?|orig\.ident")
 _FEATURECOUNTS_TITLES = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
 _STAR_FIRST_ROW = "N_unmapped"
 _STAR_COLUMNS = 4
@@ -48,7 +50,12 @@ def kind_of(outline: delimited.Outline) -> Kind | None:
     names = [row[0] for row in rows]
     if is_star or is_featurecounts or (is_name_and_number and not features.look_like_cells(names)):
         return "one cell"
-    return None
+    return "one cell" if all(map(_is_id_symbol_and_count, [header, *rows[:3]])) else None
+
+
+def _is_id_symbol_and_count(row: list[str]) -> bool:
+    """As HTSeq writes them with --additional-attr."""
+    return len(row) == 3 and features.are_gene_ids(row[:1]) and not _NUMBER.fullmatch(row[1]) and row[2].isdigit()
 
 
 def _is_fragment(row: list[str]) -> bool:
@@ -115,9 +122,13 @@ def read_long(path: Path, outline: delimited.Outline) -> AnnData:
     assert columns
     cells: dict[str, int] = {}
     genes: dict[str, int] = {}
+    sample_column = next((place for place, title in enumerate(outline.header) if _SAMPLE_TITLE.fullmatch(title)), None)
     entries = []
     for block in _blocks(path, outline, columns["count"]):
-        rows = _numbered(block[columns["cell"]], cells)
+        names = block[columns["cell"]]
+        if sample_column is not None:
+            names = (block[sample_column] + "\n" + names).where(names != "", "")
+        rows = _numbered(names, cells)
         places = _numbered(block[columns["gene"]], genes)
         entries.append((block[columns["count"]].to_numpy(np.float32), rows, places))
     if "" in cells or "" in genes:
@@ -126,7 +137,16 @@ def read_long(path: Path, outline: delimited.Outline) -> AnnData:
     matrix = sparse.csr_matrix((values, (rows, places)), shape=(len(cells), len(genes)))
     if matrix.nnz < len(values):
         raise NoCountMatrix(f"{path.name} has several rows for one gene and cell. Give a file for each sample.")
-    return AnnData(matrix, pd.DataFrame(index=list(cells)), pd.DataFrame(index=list(genes)))
+    return AnnData(matrix, _cells_of_samples(list(cells)), pd.DataFrame(index=list(genes)))
+
+
+def _cells_of_samples(keys: list[str]) -> pd.DataFrame:
+    """Each key is a cell's name, perhaps after its sample and a line break. Samples may repeat a name."""
+    samples = [key.rpartition("\n")[0] for key in keys]
+    names = pd.Index([key.rpartition("\n")[2] for key in keys])
+    if len(set(samples)) == 1:
+        return pd.DataFrame(index=names)
+    return pd.DataFrame({BATCH: samples}, names if names.is_unique else [key.replace("\n", "_") for key in keys])
 
 
 def read_one_cell(path: Path, outline: delimited.Outline) -> pd.Series:

@@ -18,3 +18,5 @@ class Reading:
     """Whether the format has no way to list a gene that was not detected."""
     layer_applied: bool = False
     """Whether the reader has used ``--layer`` itself."""
+    named_unfiltered: bool = False
+    """Whether its pipeline's name for it says that it holds every barcode."""

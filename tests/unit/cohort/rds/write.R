@@ -1,5 +1,5 @@
 # Writes R objects of simulated counts, and what R itself reports of each:  Rscript write.R FOLDER seurat|sce
-# The files beside this script come from Seurat 4 and 5, and from SingleCellExperiment.
+# The files beside this script come from Seurat 3, 4 and 5, and from SingleCellExperiment.
 arguments <- commandArgs(trailingOnly = TRUE)
 setwd(arguments[1])
 suppressPackageStartupMessages(library(Matrix))
@@ -33,7 +33,7 @@ save_with_report <- function(object, name, counts, columns, embedding, ...) {
 
 if (arguments[2] == "seurat") {
   suppressPackageStartupMessages(library(Seurat))
-  version <- packageVersion("SeuratObject")$major
+  version <- packageVersion("Seurat")$major
   save_seurat <- function(object, name, joined = object, ...) {
     found <- if (version >= 5) LayerData(joined, "counts", assay = "RNA") else GetAssayData(joined, "counts", "RNA")
     save_with_report(object, name, found[, colnames(object)], object[[names(columns)]], Embeddings(object, "pca"), ...)
@@ -54,7 +54,7 @@ if (arguments[2] == "seurat") {
     split_object <- object
     split_object[["RNA"]] <- split(object[["RNA"]], f = rep(c("a", "b", "c"), 8))
     save_seurat(split_object, "seurat5_split", JoinLayers(split_object))
-  } else {
+  } else if (version == 4) {
     save_seurat(object[, 5:20], "seurat4_subset", version = 2, compress = "bzip2")
   }
 } else {
