@@ -23,8 +23,9 @@ class Results(SweepSummary):
         `maps` names the datasets whose maps become figures; by default, the largest of each modality.
         """
         from .report.atlas.site import write_report
+        from .report.files import REPORT
 
-        return write_report(self, Path(out).expanduser().absolute() if out else self.local_folder / "report", maps)
+        return write_report(self, Path(out).expanduser().absolute() if out else self.local_folder / REPORT, maps)
 
     def interpret(
         self,
@@ -35,7 +36,7 @@ class Results(SweepSummary):
         gene_sets: str | Path | None = None,
         markers: str | Path | None = None,
         tissue: str | None = None,
-    ) -> "CaseStudy":
+    ) -> CaseStudy:
         """The genes and processes behind an embedding's dimensions, and cell states where there are no labels.
 
         `gene_sets` (a GMT file) and `markers` (a table of cell_type and gene) replace the shipped ones for human

@@ -1,8 +1,5 @@
 """Finding the method that a user names."""
 
-import importlib.util
-import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +10,7 @@ from scsweep.errors import UsageError, unknown
 
 from .contract import Data, Function, Method, method
 from .groups import BUILTIN, GROUPS
-from .shipping.imports import is_users
+from .shipping.user_file import loaded
 
 ENTRY_POINT_GROUP = "scsweep.methods"
 _OBSM = "obsm:"
@@ -33,7 +30,8 @@ def found(wanted: str | Method | Function) -> Iterator[Method]:
         yield named(wanted)
     else:
         file, _, name = wanted.rpartition(":")
-        with _executed(Path(file).expanduser().absolute()) as members:
+        with loaded(Path(file).expanduser().absolute()) as user_file:
+            members = vars(user_file.module)
             if name not in members:
                 functions = [k for k, v in members.items() if callable(v) and not k.startswith("_")]
                 raise UsageError(f"{file}: {unknown('function', name, functions)}")
@@ -59,10 +57,10 @@ def named(name: str) -> Method:
     if others:
         raise UsageError(f"Both {entry.value} and {others[0].value} offer the method '{name}'. Uninstall one.")
     try:
-        loaded = entry.load()
+        offered = entry.load()
     except Exception as error:
         raise UsageError(f"The method '{name}' ({entry.value}) failed to load: {error!r}") from error
-    return replace(_declared(loaded), name=name)
+    return replace(_declared(offered), name=name)
 
 
 @method(uses_batches=False, family="stored", seconds=0)
@@ -77,41 +75,3 @@ def _declared(candidate: object) -> Method:
     if not callable(candidate):
         raise UsageError(f"{candidate!r} is not a method: give a name or a function.")
     return method(candidate)
-
-
-@contextmanager
-def _executed(path: Path) -> Iterator[dict[str, object]]:
-    if not path.is_file():
-        raise UsageError(f"Method file not found: {path}")
-    # A prefix, so that a file called methods.py or random.py shadows nothing.
-    name = f"scsweep_user_{path.stem.replace('.', '_')}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    module = importlib.util.module_from_spec(spec)
-    modules_before = set(sys.modules)
-    dont_write_bytecode = sys.dont_write_bytecode
-    sys.modules[name] = module
-    # Cached bytecode is checked by whole seconds, and would hide a quick edit.
-    sys.dont_write_bytecode = True
-    sys.path.insert(0, str(path.parent))
-    importlib.invalidate_caches()
-    try:
-        _run_file(path, vars(module))
-        yield vars(module)
-    finally:
-        # The next sweep in this process must read these files afresh.
-        users_modules = [loaded for loaded in set(sys.modules) - modules_before if is_users(loaded)]
-        for loaded in users_modules:
-            del sys.modules[loaded]
-        sys.path.remove(str(path.parent))
-        sys.dont_write_bytecode = dont_write_bytecode
-
-
-def _run_file(path: Path, namespace: dict[str, object]) -> None:
-    try:
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), namespace)
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-        where = f", line {lines[-1]}" if lines else ""
-        raise UsageError(f"{path}{where} failed to load: {type(error).__name__}: {error}") from error

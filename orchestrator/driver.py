@@ -3,8 +3,9 @@
 import logging
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
 
 from rich.console import Console
 
@@ -14,6 +15,7 @@ from scsweep.cohort.load import NOT_FETCHED
 from scsweep.errors import StorageError, UsageError
 from scsweep.tasks.store.lock import sole_driver
 from scsweep.tasks.store.manifest import MANIFEST
+from scsweep.tasks.store.owned import OwnedFiles
 from scsweep.tasks.store.shards import Store
 from scsweep.util.hashing import digest, file_stamp, sha256
 from scsweep.version import __version__
@@ -21,22 +23,22 @@ from scsweep.version import __version__
 from .announcement import announce
 from .config.sweep_file import Sweep
 from .execution.interface import Executor
-from .planning.file_index import FILE_INDEX
+from .output_folder import VIEWS_DIGEST, check_output_folder, claim_output_folder, remove_outdated_report
+from .planning.devices import on_available_devices, waited_in_vain
 from .planning.plan import Plan, make_plan
-from .planning.tasks import Task, missing_tasks
+from .planning.tasks import Task
 from .progress import Progress
 from .ray_backend import IN_A_RAY_JOB
+from .scheduling.capacity import Capacity
 from .signals import unwinding_on_signals
 from .tracking.tracker import DATABASE, Tracker
 
 logger = logging.getLogger(__name__)
 
-_VIEWS_DIGEST = ".views"
-
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a sweep runs. None of this changes a result."""
+    """Where a sweep runs."""
 
     address: str | None = None
     workers: int | None = None
@@ -56,9 +58,9 @@ class Placement:
         return self.workers == 0
 
 
-def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True) -> Plan:
+def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True, in_process: bool = False) -> Plan:
     """Check the request, and bring its datasets into the cache. Writes nothing to the output."""
-    plan = make_plan(sweep, _output_store(sweep), console or Console(quiet=True), fetch=fetch)
+    plan = make_plan(sweep, _output_store(sweep), console or Console(quiet=True), fetch=fetch, in_process=in_process)
     problems = {name: dataset.problem for name, dataset in plan.manifest.datasets.items()}
     if NOT_FETCHED not in problems.values():
         _require_usable(problems)
@@ -66,36 +68,48 @@ def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = Tr
 
 
 def run_sweep(sweep: Sweep, placement: Placement, console: Console) -> Results:
-    plan = plan_sweep(sweep, console)
+    results = _launch(sweep, placement, console, wait_for_gpu=True)
+    if waited_in_vain(results.cells()):
+        console.print("No GPU came, so the methods that waited for one run on CPUs.")
+        return _launch(sweep, placement, console, wait_for_gpu=False)
+    return results
+
+
+def _launch(sweep: Sweep, placement: Placement, console: Console, *, wait_for_gpu: bool) -> Results:
+    plan = plan_sweep(sweep, console, in_process=placement.in_process)
     store = plan.store
-    with unwinding_on_signals(), sole_driver(store) as check_lease:
-        tasks = missing_tasks(plan)
+    with unwinding_on_signals(), sole_driver(store) as check_lease, ExitStack() as connection:
+        connect = cache(lambda: connection.enter_context(_executor(placement)))
+        plan, tasks = on_available_devices(
+            plan, lambda: Capacity(connect(), placement.wait_for_nodes).has_gpu(counting_promised=wait_for_gpu)
+        )
         logger.info("%d tasks to do in %s", len(tasks), store.root)
         announce(plan, tasks, console)
-        store.remove_partial_writes()
+        claim_output_folder(store, console)
         plan.files.save()
         # Only a server can say whether it is up to date.
         if not tasks and not sweep.tracking_uri and _views_are_current(plan, sweep):
             return Results(store.root)
         # Removed first, so that a killed sweep cannot leave the last grid's tables beside this grid.
-        for view in (_VIEWS_DIGEST, *VIEWS):
-            store.remove(view)
+        OwnedFiles(store).remove([VIEWS_DIGEST, *VIEWS])
+        remove_outdated_report(store, plan.previous, plan.manifest, console)
         plan.manifest.save(store)
-        with Tracker(store, sweep.tracking_uri) if sweep.tracking else nullcontext() as tracker:
+        with _tracker(plan, sweep) as tracker:
             try:
                 if tasks:
-                    _execute(plan, tasks, placement, tracker, console, check_lease)
+                    with connection:
+                        _execute(plan, tasks, placement, connect, tracker, console, check_lease)
             except BaseException:
-                with suppress(StorageError):
+                with suppress(StorageError, UsageError):
                     write_views(Results(store.root))
                 raise
             results = Results(store.root)
             write_views(results)
-            problem = tracker.finish() if tracker else None
+            problem = tracker.finish(console) if tracker else None
         if problem:
             console.print(f"MLflow is not up to date: {problem}\nThe results are stored; run again to catch it up.")
         elif not sweep.tracking_uri:
-            store.put(_VIEWS_DIGEST, _views_digest(plan, sweep))
+            OwnedFiles(store).write({VIEWS_DIGEST: _views_digest(plan, sweep)})
     _require_usable(_why_unprepared(plan, results))
     return results
 
@@ -106,16 +120,21 @@ def _output_store(sweep: Sweep) -> Store:
     store = Store(sweep.out)
     if IN_A_RAY_JOB in os.environ and "runtime_resources" in store.local.parts:
         raise UsageError("Ray deletes a job's working folder. Give --out as an absolute path elsewhere, or a URI.")
-    if store.local.exists() and not store.local.is_dir():
-        raise UsageError(f"{store.root} is a file. Give a folder as --out.")
-    holds_a_sweep = store.has(MANIFEST) or store.has("shards")
-    if not holds_a_sweep and (taken := [name for name in (*VIEWS, DATABASE, FILE_INDEX) if store.has(name)]):
-        raise UsageError(f"{store.root} holds no sweep, and its {taken[0]} would be overwritten. Choose another --out.")
+    check_output_folder(store)
     return store
 
 
+def _tracker(plan: Plan, sweep: Sweep) -> AbstractContextManager[Tracker | None]:
+    if sweep.tracking:
+        return Tracker(plan.store, sweep.tracking_uri)
+    has_restricted_rows = any(dataset.restricted for dataset in plan.manifest.datasets.values())
+    if has_restricted_rows and (plan.store.local / DATABASE).exists():
+        return Tracker(plan.store, None, withdraw_only=True)
+    return nullcontext()
+
+
 def _views_are_current(plan: Plan, sweep: Sweep) -> bool:
-    return plan.store.has(MANIFEST) and plan.store.get(_VIEWS_DIGEST) == _views_digest(plan, sweep)
+    return plan.store.has(MANIFEST) and plan.store.get(VIEWS_DIGEST) == _views_digest(plan, sweep)
 
 
 def _views_digest(plan: Plan, sweep: Sweep) -> bytes:
@@ -134,6 +153,7 @@ def _execute(
     plan: Plan,
     tasks: list[Task],
     placement: Placement,
+    connect: Callable[[], Executor],
     tracker: Tracker | None,
     console: Console,
     check_lease: Callable[[], None],
@@ -141,11 +161,11 @@ def _execute(
     from .scheduling.scheduler import Scheduler  # A finished sweep need not import the stages.
 
     plain = placement.in_process or logger.isEnabledFor(logging.DEBUG)
-    with Progress(tasks, console, plain=plain) as progress, _executor(placement) as executor:
+    with Progress(tasks, console, plain=plain) as progress:
         scheduler = Scheduler(
             plan,
             tasks,
-            executor,
+            connect(),
             progress,
             on_run_end=tracker.run_ended if tracker else lambda index: None,
             max_running=1 if placement.in_process else placement.workers,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from scsweep.orchestrator.planning.requests import Request
+from scsweep.util.urls import without_secrets
 
 Cause = Literal["error", "time", "memory", "gpu_memory", "crash", "lost"]
 
@@ -27,6 +28,12 @@ class Outcome:
     value: Any = None
     failure: Failure | None = None
     skipped: str | None = None
+
+    def __post_init__(self) -> None:
+        # Every error's text passes here before it is shown or stored.
+        if self.failure:
+            object.__setattr__(self, "failure", Failure(*without_secrets(list(self.failure))))
+        object.__setattr__(self, "skipped", without_secrets(self.skipped))
 
 
 Outcomes = dict[str, Outcome]
@@ -56,8 +63,8 @@ class Job:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """Handles of what earlier jobs kept. The function gets the objects themselves."""
     on_driver_node: bool = False
-    uses_own_cuda: bool = False
-    """Whether the GPU is used by a process that the job starts, and not by the worker."""
+    starts_own_process: bool = False
+    """Whether its work is done in a new process anyway, so that a warm worker serves a request for a fresh one."""
 
 
 class Started(NamedTuple):
@@ -103,6 +110,8 @@ class Executor(ABC):
 
     starts_new_processes = True
     """Where it cannot, another attempt would fail as the first did."""
+    embed_grace_seconds: float = 0
+    """How much longer than its time limit an embed job gets, where the worker keeps that limit itself."""
 
     @abstractmethod
     def cluster(self) -> Cluster: ...

@@ -1,6 +1,7 @@
 """Fitting each attempt's request to the cluster, and deciding whether a failed one is tried again."""
 
 from scsweep.orchestrator.execution.interface import Cause, Outcomes
+from scsweep.orchestrator.planning.devices import NO_GPU
 from scsweep.orchestrator.planning.plan import Plan
 from scsweep.orchestrator.planning.requests import Request, stated_resources
 from scsweep.orchestrator.planning.tasks import Task
@@ -22,14 +23,14 @@ class Sizing:
         request = attempt.request
         if attempt.number == 1:
             request = self._learned.apply(task.settings_name, self._plan.manifest.datasets[task.run.dataset], request)
-        if not self._capacity.has_gpu_for(request):
-            request = request._replace(gpu_share=0)
         # An estimate is cut down to the largest node. Memory that the user stated is never cut.
         most_gb = max(self._largest_gb(task, request), stated_resources(self._plan, task).memory_gb or 0)
         return request._replace(memory_gb=min(request.memory_gb, most_gb))
 
     def refusal(self, task: Task, request: Request) -> str | None:
         """Why no node will run it, if so."""
+        if request.gpu_share and not self._capacity.has_gpu_for(request):
+            return f"{NO_GPU} Resume with one, or compute all on CPUs: --set {task.settings_name}.gpu_share=0"
         if task.stage != "prepare":
             return self._capacity.refusal(request)
         offered_gb = self._capacity.driver_node.memory_gb

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -49,26 +50,29 @@ def whitened_pcs(data, *, seed: int, n_latent: int = 10):
 def write_demo(out: Path) -> Path:
     """Write the demo's data under `out`, keeping what is there, and return its sweep file."""
     from scsweep.cohort.examples import bundled_pbmc, simulate
+    from scsweep.tasks.store.files import Files
     from scsweep.tasks.store.manifest import MANIFEST
+    from scsweep.tasks.store.owned import OwnedFiles
 
     folder = out / "demo-data"
     if (out / MANIFEST).exists() and not folder.exists():
         raise UsageError(f"{out} holds another sweep. Choose another --out for the demo.")
-    folder.mkdir(parents=True, exist_ok=True)
-    _write_dataset(folder / "pbmc68k_reduced.h5ad", bundled_pbmc)
+    builders: dict[str, Callable[[], Any]] = {"pbmc68k_reduced.h5ad": bundled_pbmc}
     lines = ["path,origin", "pbmc68k_reduced.h5ad,Zheng et al. 2017"]
     for modality, count in _SIMULATED.items():
         for seed in range(1, count + 1):
             name = f"simulated_{modality}_{seed}.h5ad"
-            _write_dataset(folder / name, partial(simulate, modality, _SIMULATED_CELLS, seed=seed))
+            builders[name] = partial(simulate, modality, _SIMULATED_CELLS, seed=seed)
             lines.append(f"{name},simulated")
-    (folder / "cohort.csv").write_text("\n".join(lines) + "\n")
-    (folder / "demo.yaml").write_text(_DEMO_SWEEP)
+    table = "\n".join(lines) + "\n"
+    OwnedFiles(Files(folder), "demo").write({"cohort.csv": table.encode(), "demo.yaml": _DEMO_SWEEP.encode()})
+    for name, build in builders.items():
+        _write_dataset(folder / name, build)
     return folder / "demo.yaml"
 
 
 def _write_dataset(path: Path, build: Callable[[], Any]) -> None:
-    if not path.exists():
+    if not os.path.lexists(path):
         with replacing(path) as unfinished:
             build().write_h5ad(unfinished, compression="gzip")
 
@@ -83,7 +87,7 @@ def write_starter(folder: Path) -> tuple[list[Path], int]:
     writer.writerows([f"./{path.as_posix()}", ""] for path in found)
     texts = _STARTER_FILES | {"cohort.csv": table.getvalue()}
     files = {folder / name: text for name, text in texts.items()}
-    if existing := [path for path in files if path.exists()]:
+    if existing := [path for path in files if os.path.lexists(path)]:
         raise UsageError(f"{existing[0]} exists, and nothing was written. Give another folder: scsweep init DIR.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in files.items():

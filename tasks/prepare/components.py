@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import linalg, sparse
 
+from scsweep.util.compiling import cached_njit
 from scsweep.util.numba_compat import LANES, add_scaled
 
 from .kernels import arrays, moments
@@ -91,7 +91,7 @@ def _orthonormal(block: np.ndarray) -> np.ndarray:
     return linalg.qr(block.T, mode="economic")[0].T
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _gram_product(starts: Any, columns: Any, data: Any, block: Any, mean_score: Any) -> np.ndarray:
     """Aᵀ(A·block − mean_score), reading each row of A once."""
     # In numba's own memory, no row of the copy straddles two cache lines.

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from scsweep.util.compiling import cached_njit
 
 _BLOCK_ENTRIES = 2**22
 
@@ -15,7 +16,7 @@ class Neighbours(NamedTuple):
     indices: np.ndarray
     distances: np.ndarray
 
-    def first(self, k: int) -> "Neighbours":
+    def first(self, k: int) -> Neighbours:
         return Neighbours(self.indices[:, :k], self.distances[:, :k])
 
 
@@ -50,7 +51,7 @@ def nearest(points: np.ndarray, k: int) -> Neighbours:
     return found
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@cached_njit(nogil=True, fastmath={"reassoc"})
 def _refine(
     points: np.ndarray,
     start: int,

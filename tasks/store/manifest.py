@@ -11,6 +11,7 @@ from scsweep.errors import UsageError
 from scsweep.tasks.score.declaration import Metric, Suite
 from scsweep.tasks.score.registry import builtin_metrics
 
+from .owned import OwnedFiles
 from .shards import FORMAT_VERSION, Store, check_format
 
 MANIFEST = "sweep.json"
@@ -41,6 +42,8 @@ class DatasetRecord(BaseModel):
     n_features: int = 0
     n_entries: int = 0
     """Sizes in the file, before any filter. The entries of a dense matrix are estimated."""
+    n_batches: int = 0
+    """Before any filter. The cells without a batch count as one more."""
     recipe: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     prepare_key: str = ""
@@ -131,10 +134,10 @@ class Manifest(BaseModel):
         }
 
     def save(self, store: Store) -> None:
-        store.put(MANIFEST, self.model_dump_json(indent=1).encode())
+        OwnedFiles(store).write({MANIFEST: self.model_dump_json(indent=1).encode()})
 
     @classmethod
-    def load(cls, store: Store) -> "Manifest":
+    def load(cls, store: Store) -> Manifest:
         content = store.get(MANIFEST)
         if content is None:
             raise UsageError(f"{store.root} holds no sweep. Give the folder that was passed as --out.")
@@ -144,7 +147,7 @@ class Manifest(BaseModel):
             return cls.model_validate(fields)
         except UsageError:
             raise
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise UsageError(
                 f"{MANIFEST} in {store.root} is damaged. Delete it and run the sweep again; finished runs are kept."
             ) from None

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from scsweep.analysis.report.redaction import UNSTATED, RedactedSweep
+from scsweep.analysis.report.content import UNSTATED, ReportContent
 
 from .style import BLUE, GREY, ORANGE, OTHER, PALETTE, colours, heading, short
 
@@ -22,7 +22,7 @@ def submission_years(datasets: pd.DataFrame) -> pd.Series:
     return stated.astype(str).str.extract(r"((?:19|20)\d\d)")[0].dropna().astype(int)
 
 
-def cohort(sweep: RedactedSweep) -> Figure:
+def cohort(sweep: ReportContent) -> Figure:
     """The paper's figure 2A–C."""
     datasets = sweep.datasets
     modalities = sorted(datasets["modality"].unique(), reverse=True)
@@ -107,7 +107,7 @@ def legend_keys(groups: pd.Series, length: int = 30) -> list[Line2D]:
     ]
 
 
-def maps(sweep: RedactedSweep, dataset: str) -> Figure | None:
+def maps(sweep: ReportContent, dataset: str) -> Figure | None:
     found, grouping = sweep.maps(dataset)
     if not found:
         return None

@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scsweep.util.compiling import cached_njit
+
 # Sums may be reordered, which lets them use vector instructions. NaN and infinity still spread.
-kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+kernel = cached_njit(nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
 def array(tensor: Tensor) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Whether cells of one label stay together."""
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -9,6 +8,7 @@ from sklearn.model_selection import StratifiedKFold
 from scsweep.tasks.score.declaration import Undefined
 from scsweep.tasks.score.neighbours import Neighbours, row_blocks, tie_order
 from scsweep.tasks.score.sampling import MIN_CELLS, Sample
+from scsweep.util.compiling import cached_njit
 
 _FOLDS = 5
 _VOTERS = 5
@@ -30,7 +30,7 @@ def label_silhouette(points: np.ndarray, labels: np.ndarray) -> float | Undefine
     return float(widths.mean())
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "nnan", "nsz"})
+@cached_njit(nogil=True, fastmath={"reassoc", "nnan", "nsz"})
 def _widths(
     products: np.ndarray, norms: np.ndarray, start: int, labels: np.ndarray, ends: np.ndarray, widths: np.ndarray
 ) -> None:

@@ -1,10 +1,11 @@
 """t-SNE's exact gradient, which on a few thousand cells is faster than the usual approximations."""
 
-import numba
 import numpy as np
 
+from scsweep.util.compiling import cached_njit
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+@cached_njit(nogil=True, fastmath=True, error_model="numpy")
 def tsne_gradient(x: np.ndarray, y: np.ndarray, indptr: np.ndarray, indices: np.ndarray, p: np.ndarray) -> np.ndarray:
     """A quarter of the KL divergence's gradient at the points (x, y), for affinities `p` in compressed rows."""
     n = len(x)

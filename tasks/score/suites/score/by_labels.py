@@ -1,6 +1,5 @@
 """The score with labels: whether cells of one label lie together, and whether their batches mix."""
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.stats import entropy
@@ -10,6 +9,7 @@ from scsweep.tasks.score.inputs import MISSING, ScoreInput, dense_codes
 from scsweep.tasks.score.pairwise import Pairwise
 from scsweep.tasks.score.sampling import MIN_CELLS, probe_rows, searched
 from scsweep.tasks.score.settings import Scoring
+from scsweep.util.compiling import cached_njit
 
 from .jackknife import Replicated, jackknife_groups, replicate
 from .parts import COLLAPSED, LEAST_EXPECTED_MIXING, NEIGHBOURS, ONE_BATCH, Parts, batches_of, share_of_like_pairs
@@ -65,7 +65,7 @@ def _kappa(neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, reach: 
     return (_same_label_share(neighbours, kept, labels, reach) - chance) / (1 - chance)
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _same_label_share(neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, reach: np.ndarray) -> float:
     total = 0.0
     n_cells = 0
@@ -98,7 +98,7 @@ def _mixing(neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, batche
     return min(observed / expected, 1.0) if expected else 0.0
 
 
-@numba.njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _unlike_pairs(
     neighbours: np.ndarray, kept: np.ndarray, labels: np.ndarray, batches: np.ndarray, expected_share: np.ndarray
 ) -> tuple[float, float]:

@@ -19,4 +19,5 @@ STABILITY = Suite(
     rows="scsweep.tasks.score.sampling:rows_scored",
     settings=LEIDEN_SETTINGS,
     stores_cells=True,
+    libraries=("igraph", "leidenalg"),
 )
