@@ -18,6 +18,8 @@ _DENSE_ENTRIES_PER_BLOCK = 2**24
 _MOST_CELLS_PER_BLOCK = 2**14
 _FEWEST_ROWS_COMPARED = 20
 _FEWEST_COUNTS_COMPARED = 100
+GENES_DETECTED_IN_BULK = 0.6
+"""A bulk library has most of the genes that any has. A cell has a third of them or fewer."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ def row_totals(matrix: sparse.csr_matrix) -> np.ndarray:
     return matrix @ np.ones(matrix.shape[1])
 
 
+def share_of_genes_detected(matrix: sparse.csr_matrix) -> np.ndarray:
+    """For each row, of the genes that any row has."""
+    return np.diff(matrix.indptr) / max(np.count_nonzero(np.bincount(matrix.indices)), 1)
+
+
 def far_beyond_the_cells(matrix: sparse.csr_matrix) -> np.ndarray:
     """A mask of the rows with nearly every gene and ten times most rows' counts: bulk controls, or genes' lengths."""
     if matrix.shape[0] < _FEWEST_ROWS_COMPARED or matrix.shape[1] < features.LARGEST_PANEL:
@@ -101,8 +108,7 @@ def far_beyond_the_cells(matrix: sparse.csr_matrix) -> np.ndarray:
     usual = np.quantile(totals, 0.75)
     if usual < _FEWEST_COUNTS_COMPARED:  # Beside failed wells, any cell stands out.
         return np.zeros(matrix.shape[0], bool)
-    n_detected = np.count_nonzero(np.bincount(matrix.indices))
-    return (np.diff(matrix.indptr) >= 0.9 * n_detected) & (totals > 10 * usual)
+    return (share_of_genes_detected(matrix) >= 0.9) & (totals > 10 * usual)
 
 
 def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:

@@ -9,7 +9,7 @@ import pandas as pd
 PEAK = r"^(\S+?)[:_\s-](\d+)[-_:\s](\d{2,})$"
 """A contig of any name, a start and an end."""
 _DOTTED_PEAK = r"^(\S+?)[._](\d+)\.(\d{3,})$"  # As R rewrites column names.
-_NUMBERED_PEAK = r"(?i)^peak[_-]?\d+$"
+_NUMBERED_PEAK = r"(?i)(?:^|[_.])(?:peak|interval|region)[_-]?\d+[a-z]?$"
 _SHORTEST_PEAK = 10
 _FEWEST_NUMBERED_PEAKS = 4  # PEAK1 and PEAK3 are genes.
 _GENE_ID = r"(?:^|_)(?:ENS[A-Z]*G\d{6,}|FBgn\d{6,}|WBGene\d{6,}|AT[1-5]G\d{5})"
@@ -18,7 +18,7 @@ _GENE_FAMILY = re.compile(
     r"|^(unc|nhr|clec|lin|let|col|rpl|rps|srh|fbxa)-\d+$"
     r"|^(MT-|HLA-)[a-z]+\d?[a-z]?$|\d(Rik)$|^C\d+(orf)\d+$"
 )
-_WELL = r"(?:^|[_.-])[A-P](?:0?[1-9]|1\d|2[0-4])$"
+_WELL = r"(?:^|[_.-])([A-P](?:0?[1-9]|1\d|2[0-4]))$"
 _CELL_NAME = rf"[ACGT]{{8,}}|(?i:cell[_.-]?\d)|^(?:GSM|[SE]RR)\d{{5,}}|{_WELL}"
 BARCODE = r"[ACGT]{8,}(?:[_+-][ACGT]{6,})*"
 _FEATURE_TYPES = {"Gene Expression": "rna", "Peaks": "atac"}
@@ -137,8 +137,9 @@ def look_like_barcodes(names: Names) -> bool:
     return _share(names, BARCODE) > 0.5
 
 
-def look_like_wells(names: Names) -> bool:
-    return _share(names, _WELL) > 0.5
+def count_wells(names: Names) -> int:
+    """How many different wells of a plate the names end in."""
+    return _as_text(names).str.extract(_WELL, expand=False).nunique()
 
 
 def odd_among_barcodes(names: Names) -> np.ndarray:
@@ -174,12 +175,11 @@ def _antibody_panel(var: pd.DataFrame) -> np.ndarray:
     proteins = _matching(names, _PROTEIN_NAME)
     if proteins.sum() < 3:
         return panel
-    if len(var) < LARGEST_PANEL and gene_ids(var) is None:
+    first = int(proteins.argmax())
+    while first > 0 and re.match(r"CD\d", names[first - 1]):  # Proteins that are named like their genes.
+        first -= 1
+    if not look_like_genes(names[:first]) and len(var) < LARGEST_PANEL and gene_ids(var) is None:
         first = 0
-    else:
-        first = int(proteins.argmax())
-        while first > 0 and re.match(r"CD\d", names[first - 1]):
-            first -= 1
     size = len(var) - first
     if size < LARGEST_PANEL and proteins.sum() >= 0.1 * size and gene_ids(var.iloc[first:]) is None:
         panel[first:] = True

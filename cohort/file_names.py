@@ -1,4 +1,4 @@
-"""What a file's suffix says about its format."""
+"""What a file's name says about its format and content."""
 
 import re
 from typing import Literal
@@ -18,6 +18,8 @@ _FORMATS: dict[Format, re.Pattern[str]] = {
 _SUFFIXES = re.compile(
     r"(?i)(?:\.(?:gz|bz2|xz|tgz|tar|zip|zarr|h5ad|h5mu|h5|hdf5|loom|rds|rda|rdata|robj|mtx|csv|tsv|txt|tab|bed))+$"
 )
+SPLICING_PART = re.compile(r"(?i)[_.-]?(?<![a-z])(?:(?:un)?spliced|ambiguous|(?:ex|intr)on(?:s|ic)?)(?![a-z])")
+"""A word for some of a sample's molecules."""
 
 
 def format_of(name: str) -> Format | None:

@@ -23,7 +23,7 @@ _FEWEST_SHARED_CELLS = 20
 _FEWEST_ENTRIES = 50
 _MOST_REPEATS = 20
 _FEWEST_COUNTS_TO_IDENTIFY = 50
-_LARGEST_WEIGHT = 2**28
+_LEAST_WEIGHT = 2**27
 _LARGEST_DISPERSION = 0.6
 """Two cells with the very same expression would have 1, from sampling noise alone."""
 
@@ -47,8 +47,8 @@ def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Samp
         is_filtered = not any(_has_empty_droplets(sample, other, shared) for other in shared)
         is_single = not _is_plain_merge(sample, shared, overlaps)
         # Reads and molecules are detected in the same places, and the molecules are fewer.
-        detail = (*sample.data.shape, sample.data.X.nnz, -sample.totals.sum())
-        return (is_filtered, is_single, *detail, sample.data.obs.shape[1])
+        fewer_counts = -sample.totals.sum()
+        return (is_filtered, is_single, *sample.data.shape, sample.data.X.nnz, fewer_counts, sample.data.obs.shape[1])
 
     kept: list[Sample] = []
     reasons = {}
@@ -61,7 +61,8 @@ def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Samp
             _require_most_shared(sample, other, overlaps[frozenset((sample, other))])
         reasons[sample] = (
             f"it is another form of {', '.join(other.files[0] for other in better[:3])}: the same cells, with matching "
-            "counts. The filtered form with most cells, then features, then entries is read; --files chooses another"
+            "counts. The filtered form with most cells, then features, then non-zero values is read; "
+            "--files chooses another"
         )
     return [sample for sample in samples if sample in kept], reasons
 
@@ -103,6 +104,10 @@ def _is_plain_merge(
     return len(parts) > 1 and covered >= 0.8 * sample.data.n_obs
 
 
+def are_forms_of_one_sample(first: Sample, second: Sample) -> bool:
+    return _overlap(first, second) is not None
+
+
 def _overlap(first: Sample, second: Sample) -> _Overlap | None:
     if not first.may_be_of_species_of(second):
         return None
@@ -114,23 +119,37 @@ def _overlap(first: Sample, second: Sample) -> _Overlap | None:
     return _overlap_by_counts(first, second)
 
 
-def _overlap_by_counts(first: Sample, second: Sample) -> _Overlap | None:
-    """Cells that were renamed or numbered anew, known by equal counts of every feature that both samples list."""
+def _shared_features(first: Sample, second: Sample) -> tuple[np.ndarray, np.ndarray] | None:
+    """Their columns in each sample. None if they are too few to compare cells by."""
     first_keys, second_keys = feature_keys(first, second)
     places = second_keys.get_indexer(first_keys)
     shared = np.flatnonzero(places >= 0)
-    # Whole weights keep the sums exact, in any order of the features.
-    weights = np.random.default_rng(0).integers(1, _LARGEST_WEIGHT, len(shared))
-    frames = []
-    for side, sample, columns in (("first", first, shared), ("second", second, places[shared])):
-        own = np.zeros(sample.data.n_vars)
-        own[columns] = weights
-        frame = pd.DataFrame({"sum": sample.data.X @ own, side: range(sample.data.n_obs)})
-        frames.append(frame[frame["sum"] > _FEWEST_COUNTS_TO_IDENTIFY * _LARGEST_WEIGHT / 2].drop_duplicates("sum", keep=False))
-    pairs = frames[0].merge(frames[1], on="sum")
-    if len(pairs) < min(_FEWEST_SHARED_CELLS, first.data.n_obs / 2):
+    if len(shared) < 0.1 * min(len(first_keys), len(second_keys)):
         return None
-    return _Overlap({first: pairs["first"].to_numpy(), second: pairs["second"].to_numpy()})
+    return shared, places[shared]
+
+
+def _overlap_by_counts(first: Sample, second: Sample) -> _Overlap | None:
+    """Cells that were renamed or numbered anew, known by equal counts of every feature that both samples list."""
+    columns = _shared_features(first, second)
+    if columns is None:
+        return None
+    first_sums = _checksums(first, columns[0])
+    second_sums = _checksums(second, columns[1])
+    shared = first_sums.index.intersection(second_sums.index)
+    if len(shared) < min(_FEWEST_SHARED_CELLS, first.data.n_obs / 2):
+        return None
+    return _Overlap({first: first_sums.loc[shared].to_numpy(), second: second_sums.loc[shared].to_numpy()})
+
+
+def _checksums(sample: Sample, columns: np.ndarray) -> pd.Series:
+    """Rows, by a weighted sum of their counts in `columns`. Cells with few counts, which may be equal, are left out."""
+    weights = np.zeros(sample.data.n_vars)
+    # Whole weights keep the sums exact, in any order of the features.
+    weights[columns] = np.random.default_rng(0).integers(_LEAST_WEIGHT, 2 * _LEAST_WEIGHT, len(columns))
+    sums = pd.Index(sample.data.X @ weights)
+    identifies = (sums > _FEWEST_COUNTS_TO_IDENTIFY * 2 * _LEAST_WEIGHT) & ~sums.duplicated(keep=False)
+    return pd.Series(np.flatnonzero(identifies), sums[identifies])
 
 
 def _overlap_by_names(first: Sample, second: Sample) -> _Overlap | None:
@@ -179,15 +198,13 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 def _counts_match(first: Sample, second: Sample, pairs: pd.DataFrame) -> bool | None:
     """On the deepest shared cells. None if the samples' features cannot be matched."""
-    first_keys, second_keys = feature_keys(first, second)
-    places = second_keys.get_indexer(first_keys)
-    shared = np.flatnonzero(places >= 0)
-    if len(shared) < 0.1 * min(len(first_keys), len(second_keys)):
+    columns = _shared_features(first, second)
+    if columns is None:
         return None
     deepest = pairs.groupby("first")["depth"].max().nlargest(_CELLS_COMPARED).index
     pairs = pairs[pairs["first"].isin(deepest)]
-    a = first.data.X[pairs["first"].to_numpy()][:, shared]
-    b = second.data.X[pairs["second"].to_numpy()][:, places[shared]]
+    a = first.data.X[pairs["first"].to_numpy()][:, columns[0]]
+    b = second.data.X[pairs["second"].to_numpy()][:, columns[1]]
     detected = np.union1d(a.indices, b.indices)
     a = a[:, detected].toarray()
     b = b[:, detected].toarray()
@@ -199,7 +216,8 @@ def _counts_match(first: Sample, second: Sample, pairs: pd.DataFrame) -> bool | 
         return a.any() and np.array_equal(a, b)
     # Any two cells' 0s and 1s agree more closely than sampling noise, so the same cell must fit better than the next.
     with_next_cell = np.median(_dispersions(a, np.roll(b, 1, axis=0)))
-    return np.median(_dispersions(a, b)) <= min(_LARGEST_DISPERSION, 0.75 * with_next_cell) or _is_nested(a, b)
+    limit = min(_LARGEST_DISPERSION, 0.75 * with_next_cell)
+    return np.median(_dispersions(a, b)) <= limit or _is_nested(a, b)
 
 
 def _dispersions(a: np.ndarray, b: np.ndarray) -> np.ndarray:

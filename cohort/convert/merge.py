@@ -136,9 +136,11 @@ def _list_only_detected(samples: list[Sample], places: list[np.ndarray], n_featu
             return False
         reaches_the_limit = 0 < sample.detections.min() <= max(3, 0.01 * sample.data.n_obs)
         cells_elsewhere = measured[own] - sample.data.n_obs
-        listed_elsewhere = cells_elsewhere > 0
-        shared_rates = (detected[own] - sample.detections)[listed_elsewhere] / cells_elsewhere[listed_elsewhere]
-        lacks_rare_genes = np.median(np.delete(detected / measured, own)) <= np.quantile(shared_rates, 0.3)
+        detected_elsewhere = detected[own] - sample.detections
+        is_shared = cells_elsewhere > 0
+        shared_rates = detected_elsewhere[is_shared] / cells_elsewhere[is_shared]
+        lacking_rates = np.delete(detected / measured, own)
+        lacks_rare_genes = np.median(lacking_rates) <= np.quantile(shared_rates, 0.3)
         return bool(sample.omits_zeros or (reaches_the_limit and lacks_rare_genes))
 
     return [lists_only_detected(sample, own) for sample, own in zip(samples, places, strict=True)]

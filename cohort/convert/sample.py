@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from scsweep.cohort import features
 from scsweep.cohort.columns import BATCH
 from scsweep.cohort.counts import NoCountMatrix, row_totals
 from scsweep.cohort.dataset import Dataset
+from scsweep.cohort.file_names import SPLICING_PART
 from scsweep.cohort.readers.h5ad import find_counts, made_unique, read_embeddings, read_obs
 from scsweep.cohort.readers.reading import Reading
 
@@ -59,8 +60,10 @@ class Sample:
     @cached_property
     def plain_symbols(self) -> pd.Index:
         """Alike after R has rewritten HLA-A as HLA.A, and put an X before a digit."""
-        plain = features.symbols(self.data.var).str.replace(r"[-_.]", ".", regex=True)
-        return made_unique(plain.str.replace(r"^X(?=\d)", "", regex=True)) if self.modality == "rna" else self.symbols
+        if self.modality != "rna":
+            return self.symbols
+        dotted = self.symbols.str.replace(r"[-_]", ".", regex=True)
+        return made_unique(dotted.str.replace(r"^X(?=\d)", "", regex=True))
 
     @cached_property
     def species(self) -> str | None:
@@ -105,18 +108,18 @@ def samples_of(reading: Reading, name: str, files: list[str], dataset: Dataset) 
     for modality in sorted(set(kinds) - {""}):
         wanted = kinds == modality
         own = matrix if wanted.all() else matrix[:, wanted]
-        cells = _without_empty_droplets(row_totals(own), named_unfiltered=reading.named_unfiltered)
-        obsm = {key: z[cells] for key, z in embeddings.items()}
-        data = AnnData(own if cells.all() else own[cells], obs[cells].copy(), var[wanted].copy(), obsm=obsm)
+        data = AnnData(own, obs.copy(), var[wanted].copy(), obsm=embeddings)
         facts = {
             "format": reading.format,
             "orientation": reading.orientation,
             "counts_from": location,
-            "empty_droplets": int((~cells).sum()),
+            "empty_droplets": 0,
             "other_features": int((kinds == "").sum()),
         }
         sample = Sample(name, str(modality), data, files, facts, list(notes), reading.omits_zeros, files[:1])
         sample.named_unfiltered = reading.named_unfiltered
+        if not SPLICING_PART.search(f"{files[0]}/{name}"):  # A part's droplets are judged by the sum.
+            sample = without_empty_droplets(sample)
         if reading.format in ("10x h5", "mtx", "table"):
             _batch_by_library(sample)
         yield sample
@@ -128,15 +131,22 @@ def _numeric_embeddings(reading: Reading) -> dict[str, np.ndarray]:
     return {key: z for key, z in dense.items() if z.dtype.kind in "fiu"}
 
 
-def _without_empty_droplets(totals: np.ndarray, *, named_unfiltered: bool) -> np.ndarray:
-    """A mask. Only in a matrix of all droplets do most barcodes hold next to nothing, beside some that hold much."""
+def without_empty_droplets(sample: Sample) -> Sample:
+    if not _holds_all_droplets(sample):
+        return sample
+    is_empty = sample.totals < _EMPTY_BELOW
+    facts = sample.facts | {"empty_droplets": int(is_empty.sum())}
+    return replace(sample, data=sample.data[~is_empty].copy(), facts=facts)
+
+
+def _holds_all_droplets(sample: Sample) -> bool:
+    """Only then do most barcodes hold next to nothing, beside some that hold much."""
+    totals = sample.totals
     if len(totals) < 1000:
-        return np.ones(len(totals), bool)
-    if named_unfiltered:
-        all_droplets = np.median(totals) < _EMPTY_BELOW and (totals >= _EMPTY_BELOW).sum() >= 20
-    else:
-        all_droplets = np.median(totals) <= 10 and (totals >= 5 * _EMPTY_BELOW).sum() >= 20
-    return totals >= (_EMPTY_BELOW if all_droplets else 0)
+        return False
+    if sample.named_unfiltered:
+        return np.median(totals) < _EMPTY_BELOW and (totals >= _EMPTY_BELOW).sum() >= 20
+    return np.median(totals) <= 10 and (totals >= 5 * _EMPTY_BELOW).sum() >= 20
 
 
 def _batch_by_library(sample: Sample) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from scsweep.cohort import features
+from scsweep.cohort.counts import GENES_DETECTED_IN_BULK, share_of_genes_detected
 
 from .sample import Sample
 
@@ -35,13 +36,13 @@ def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
     larger = [other for other in others if other.data.n_vars >= 2 * size]
     if not larger:
         return None
-    if features.modality_is_evident(sample.data.var):
+    is_evident = features.modality_is_evident(sample.data.var)
+    if is_evident:
         larger = [other for other in larger if other.modality == "rna"]
-    may_be_genes = not _ANTIBODY_FILE.search(sample.files[0]) and (
-        features.modality_is_evident(sample.data.var)
-        or any(sample.symbols.isin(other.symbols).mean() >= 0.5 for other in larger)
-    )
-    if may_be_genes and not sample.has_barcodes:  # Wells and numbers repeat in every sample.
+    has_their_genes = any(sample.symbols.isin(other.symbols).mean() >= 0.5 for other in larger)
+    may_be_genes = (is_evident or has_their_genes) and not _ANTIBODY_FILE.search(sample.files[0])
+    # Wells and numbers repeat in every sample, and antibodies are seldom undetected.
+    if may_be_genes and not (sample.has_barcodes and _lacks_dropouts(sample)):
         return None
     for other in larger:
         shared = sample.barcodes.unique().isin(other.barcodes).sum()
@@ -56,8 +57,7 @@ def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
 
 
 def _lacks_dropouts(sample: Sample) -> bool:
-    """A bulk library has most of the genes that any has. A cell has a third of them or fewer."""
-    return _genes_each(sample) >= 0.6 * np.count_nonzero(sample.detections)
+    return np.median(share_of_genes_detected(sample.data.X)) >= GENES_DETECTED_IN_BULK
 
 
 def _depth(sample: Sample) -> float:
@@ -69,9 +69,8 @@ def _genes_each(sample: Sample) -> float:
 
 
 def _is_named_as_cells(sample: Sample) -> bool:
-    """By barcodes, or by more wells than a bulk study's A1 to D3 could be mistaken for."""
-    is_plate = sample.data.n_obs >= _FEWEST_WELLS and features.look_like_wells(sample.data.obs_names)
-    return sample.has_barcodes or is_plate
+    """By barcodes, or by more wells than a bulk study's patients (P3) or days (D7) could be mistaken for."""
+    return sample.has_barcodes or features.count_wells(sample.data.obs_names) >= _FEWEST_WELLS
 
 
 def _why_not_single_cells(sample: Sample, alike: Sequence[Sample]) -> str | None:

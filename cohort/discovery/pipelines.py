@@ -9,7 +9,8 @@ from dataclasses import dataclass
 _START = r"(?:^|(?<=/))"
 _OUTS = rf"(?:{_START}outs/)?"
 _ANALYSIS = (
-    r"analysis/(?:clustering|diffexp|dimensionality_reduction|enrichment|feature_linkage|lsa|pca|tf_analysis|tsne|umap)/.*"
+    r"analysis/(?:clustering|diffexp|dimensionality_reduction|enrichment|feature_linkage"
+    r"|lsa|pca|tf_analysis|tsne|umap)/.*"
 )
 _ALL_BARCODES = re.compile(r"(?i)(?<![a-z])(?:raw|unfiltered)(?![a-z])")
 
@@ -35,12 +36,12 @@ class Pipeline:
         return re.search(self.matrix, path)
 
     def is_unfiltered(self, path: str) -> bool:
+        """By the pipeline's own words, since a sample may be called "raw"."""
         found = self.search(path)
-        return bool(found and _ALL_BARCODES.search(found[0].replace(_sample_of(found), "")))
-
-
-def _sample_of(found: re.Match[str]) -> str:
-    return found.groupdict().get("sample") or ""
+        if found is None:
+            return False
+        sample = found.groupdict().get("sample", "")
+        return _ALL_BARCODES.search(found[0].replace(sample, "")) is not None
 
 
 PIPELINES = (

@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
-from scsweep.cohort.counts import NoCountMatrix, far_beyond_the_cells
+from scsweep.cohort.counts import GENES_DETECTED_IN_BULK, NoCountMatrix, far_beyond_the_cells, share_of_genes_detected
 from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
@@ -24,6 +24,7 @@ _FEWEST_COLUMNS_OF_A_MATRIX = 20
 _NAMES_SHOWN = 8
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA|NaN|nan|")
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+_WHOLE_NUMBER = re.compile(r"\d+(?:\.0*)?")
 _CONTIG = r"#?(?:chr|chrom|chromosome(?:_name)?|seqnames?|contig)"
 _START = r"(?:chrom|gene[ _.]?|peak[_.]?)?start(?:[_.]pos(?:ition)?)?"
 _END = r"(?:chrom|gene[ _.]?|peak[_.]?)?(?:end|stop)(?:[_.]pos(?:ition)?)?"
@@ -40,6 +41,7 @@ _DESCRIPTIVE = re.compile(
     r"|(?:array_|image|pxl_)(?:row|col)\w*|(?:spatial|pc)_\d+"
 )
 _FEATURE_WORD = r"(?:gene|feature|peak|symbol|ensembl)(?:s|[ _.]?(?:id|name|symbol)s?)?"
+_GENE_WORD = r"symbol|gene(?:[ _.]?(?:name|symbol))?"
 _CELL_WORD = r"(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode|index)s?)?|fov"
 _NAMING = re.compile(rf"(?i)|id|index|x|v1|row.?names?|unnamed: 0|{_FEATURE_WORD}|{_CELL_WORD}")
 _SUMMARY_ROW = re.compile(r"(?i)(?:grand |sub)?total|sum")
@@ -56,7 +58,7 @@ def count_columns(outline: delimited.Outline) -> np.ndarray:
     def holds_counts(position: int, name: str) -> bool:
         values = [row[position] for row in rows]
         if _COMPONENT.fullmatch(name):  # Also a name for plasma cells.
-            return all(map(str.isdigit, values))
+            return all(map(_WHOLE_NUMBER.fullmatch, values))
         if _DESCRIPTIVE.fullmatch(name) or (position == 0 and _NAMING.fullmatch(name)):
             return False
         numbers = sum(_NUMBER.fullmatch(value) is not None for value in values)
@@ -114,17 +116,23 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
     if not_cells.any():
         others["rows" if orientation == "cells-in-rows" else "columns"] += list(data.obs_names[not_cells])
         data = data[~not_cells].copy()
-    notes = [
-        f"these {side} are not counts of cells: {', '.join(names[:_NAMES_SHOWN])}" for side, names in others.items() if names
-    ]
+    notes = [f"these {side} are not counts of cells: {_listed(names)}" for side, names in others.items() if names]
     return Reading(Parts.of(data, path.name), "table", orientation, notes)
+
+
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(names[:_NAMES_SHOWN])
+    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN} more"
 
 
 def _not_cells(data: AnnData) -> np.ndarray:
     """A mask of what stands among the cells, but describes the genes or is a bulk library."""
-    if features.look_like_barcodes(data.obs_names):
-        return features.odd_among_barcodes(data.obs_names)
-    return far_beyond_the_cells(data.X)
+    if not features.look_like_barcodes(data.obs_names):
+        return far_beyond_the_cells(data.X)
+    # A few cells of another protocol may stand among droplets. They are numbered, and lack many genes.
+    is_numbered = data.obs_names.str.contains(r"\d")
+    has_dropouts = share_of_genes_detected(data.X) < GENES_DETECTED_IN_BULK
+    return features.odd_among_barcodes(data.obs_names) & ~(is_numbered & has_dropouts)
 
 
 def _rows_without_counts(names: pd.Index, orientation: str, corner: str) -> np.ndarray:
@@ -157,9 +165,9 @@ def _named_rows(described: pd.DataFrame) -> tuple[pd.DataFrame, str]:
         return details.set_axis((by_title["fov"] + "_" + by_title["cell_id"]).to_numpy()), "fov"
     place = [title for title in titles if title][:3]
     if re.fullmatch(f"{_CONTIG} {_START} {_END}", " ".join(place)):
-        for names in by_title.values():
-            # The gene nearest to each peak would repeat.
-            if features.look_like_genes(names) and names.nunique() > 0.95 * len(names):
+        for title, names in by_title.items():
+            are_genes = re.fullmatch(_GENE_WORD, title) or features.look_like_genes(names)
+            if are_genes and names.nunique() > 0.95 * len(names):  # The gene nearest to each peak would repeat.
                 return details.set_axis(names.to_numpy()), "gene"
         contig, start, end = (by_title[title] for title in place)
         return details.set_axis((contig + ":" + start + "-" + end).to_numpy()), "peak"

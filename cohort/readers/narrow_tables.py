@@ -30,6 +30,7 @@ _LONG_TITLES = {
     "count": re.compile(r"(?i)(?:umi[ _.]?)?counts?|n?_?umis?|value|n|molecules"),
 }
 _SAMPLE_TITLE = re.compile(r"(?i)(?:sample|batch|library|plate|donor)(?:[ _.]?(?:id|name))?|orig\.ident")
+_AFTER_SAMPLE = "\n"  # No name holds it.
 _FEATURECOUNTS_TITLES = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
 _STAR_FIRST_ROW = "N_unmapped"
 _STAR_COLUMNS = 4
@@ -48,9 +49,10 @@ def kind_of(outline: delimited.Outline) -> Kind | None:
     is_featurecounts = header[:-1] == _FEATURECOUNTS_TITLES
     is_name_and_number = len(header) == 2 and all(_NUMBER.fullmatch(row[1]) for row in rows)
     names = [row[0] for row in rows]
-    if is_star or is_featurecounts or (is_name_and_number and not features.look_like_cells(names)):
+    is_htseq = all(map(_is_id_symbol_and_count, [header, *rows[:3]]))
+    if is_star or is_featurecounts or is_htseq or (is_name_and_number and not features.look_like_cells(names)):
         return "one cell"
-    return "one cell" if all(map(_is_id_symbol_and_count, [header, *rows[:3]])) else None
+    return None
 
 
 def _is_id_symbol_and_count(row: list[str]) -> bool:
@@ -127,7 +129,8 @@ def read_long(path: Path, outline: delimited.Outline) -> AnnData:
     for block in _blocks(path, outline, columns["count"]):
         names = block[columns["cell"]]
         if sample_column is not None:
-            names = (block[sample_column] + "\n" + names).where(names != "", "")
+            keys = block[sample_column].str.strip() + _AFTER_SAMPLE + names
+            names = keys.where(names != "", "")
         rows = _numbered(names, cells)
         places = _numbered(block[columns["gene"]], genes)
         entries.append((block[columns["count"]].to_numpy(np.float32), rows, places))
@@ -141,12 +144,14 @@ def read_long(path: Path, outline: delimited.Outline) -> AnnData:
 
 
 def _cells_of_samples(keys: list[str]) -> pd.DataFrame:
-    """Each key is a cell's name, perhaps after its sample and a line break. Samples may repeat a name."""
-    samples = [key.rpartition("\n")[0] for key in keys]
-    names = pd.Index([key.rpartition("\n")[2] for key in keys])
+    """Each key is a cell's name, perhaps after its sample. Samples may repeat a name."""
+    samples, _, names = zip(*(key.rpartition(_AFTER_SAMPLE) for key in keys), strict=True)
+    index = pd.Index(names)
     if len(set(samples)) == 1:
-        return pd.DataFrame(index=names)
-    return pd.DataFrame({BATCH: samples}, names if names.is_unique else [key.replace("\n", "_") for key in keys])
+        return pd.DataFrame(index=index)
+    if not index.is_unique:
+        index = pd.Index([key.replace(_AFTER_SAMPLE, "_") for key in keys])
+    return pd.DataFrame({BATCH: [sample or None for sample in samples]}, index)
 
 
 def read_one_cell(path: Path, outline: delimited.Outline) -> pd.Series:

@@ -30,6 +30,7 @@ def sample(seed=0, n=30):
 _FAMILIES = ("RPL", "SLC", "ZNF", "TMEM", "KRT")
 GENES = [f"{_FAMILIES[number % 5]}{number + 1}" for number in range(200)]
 BARCODES = ["".join(bases) + "-1" for bases in np.random.default_rng(0).choice(list("ACGT"), (1100, 16))]
+WELLS = [f"{row}{column}" for row in "ABCDEFGH" for column in range(1, 13)]
 
 
 def cells(seed=0, n=30, depth=1.0):
@@ -41,10 +42,24 @@ def cells(seed=0, n=30, depth=1.0):
     return anndata.AnnData(sparse.csr_matrix(counts.astype("f4")), pd.DataFrame(index=BARCODES[:n]), var)
 
 
+def wide_cells(names):
+    """A table of simulated cells with more genes than any antibody panel, most of them undetected in each."""
+    genes = [f"{_FAMILIES[number % 5]}{number + 1}" for number in range(600)]
+    return pd.DataFrame(np.random.default_rng(0).poisson(0.4, (len(names), len(genes))), names, genes)
+
+
+def named(data, names):
+    return anndata.AnnData(data.X.copy(), pd.DataFrame(index=names), data.var.copy())
+
+
+def with_counts(data, counts):
+    return anndata.AnnData(sparse.csr_matrix(counts, dtype="f4"), data.obs, data.var)
+
+
 def thinned(data, share=0.7):
     """Some of the same molecules."""
     kept = np.random.default_rng(2).binomial(data.X.toarray().astype(int), share)
-    return anndata.AnnData(sparse.csr_matrix(kept.astype("f4")), data.obs, data.var)
+    return with_counts(data, kept)
 
 
 def with_droplets(data, n=15):

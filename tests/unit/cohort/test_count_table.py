@@ -12,7 +12,20 @@ from scsweep.cohort import features
 from scsweep.cohort.readers.count_table import read_dense
 from scsweep.errors import DatasetError
 from tests.helpers import read, read_one
-from tests.unit.cohort.samples import SYMBOLS, WAYS, cells, loaded, same, sample, saved, table_of
+from tests.unit.cohort.samples import (
+    BARCODES,
+    GENES,
+    SYMBOLS,
+    WAYS,
+    WELLS,
+    cells,
+    loaded,
+    same,
+    sample,
+    saved,
+    table_of,
+    wide_cells,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -91,6 +104,62 @@ def test_ids_coordinates_and_totals_are_not_genes_on_either_side(tmp_path, trans
     data, facts = loaded(tmp_path / "x.csv")
     assert same(data.X, cells().X)
     assert "x, y, nCount_RNA, donor_id, seurat_clusters, Total" in facts["notes"][0]
+
+
+def test_numbers_that_describe_the_cells_are_not_genes(tmp_path):
+    described = dict.fromkeys(["age", "sex", "day", "timepoint", "dose", "lane", "well", "lib_size", "n_reads"], 3)
+    table_of(cells()).assign(**described, PC_1=0.25).to_csv(tmp_path / "x.csv")
+    data, facts = loaded(tmp_path / "x.csv")
+    assert list(data.var_names) == GENES
+    assert facts["notes"][0].endswith("well, lib_size and 2 more")
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_plasma_cells_are_not_principal_components(tmp_path, kind):
+    table_of(cells()).set_axis([f"PC_{number}" for number in range(30)]).astype(kind).T.to_csv(tmp_path / "x.csv")
+    assert same(read_one(tmp_path / "x.csv").X, cells().X)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("names", [BARCODES[:30], WELLS[:30], [*BARCODES[:27], "SS2_1", "SS2_2", "SS2_3"]])
+def test_bulk_and_properties_of_the_genes_are_not_cells(tmp_path, names, transposed):
+    table = wide_cells(names)
+    whole = pd.concat([table, pd.DataFrame({"bulk1": 300, "GC": 45}, table.columns).T])
+    (whole.T if transposed else whole).to_csv(tmp_path / "x.csv")
+    data, facts = loaded(tmp_path / "x.csv")
+    assert same(data.X, table.to_numpy())
+    assert facts["notes"][0].endswith("not counts of cells: bulk1, GC")
+
+
+def test_the_few_cells_of_a_failed_plate_are_kept(tmp_path):
+    table = wide_cells(WELLS[:30]) // 3
+    table.iloc[0] = 5
+    table.to_csv(tmp_path / "x.csv")
+    assert same(read_one(tmp_path / "x.csv").X, table.to_numpy())
+
+
+def test_wells_show_the_orientation(tmp_path):
+    (tmp_path / "x.csv").write_text(",p1_A1,p1_A2,p1_B01\nx1,1,2,3\nx2,4,5,6\n")
+    assert list(read_one(tmp_path / "x.csv").var_names) == ["x1", "x2"]
+
+
+@pytest.mark.parametrize("titles", [("seqnames", "start", "end"), ("#chrom", "chromStart", "chromEnd")])
+@pytest.mark.parametrize(
+    ("further", "first_name"),
+    [
+        ({}, "1:1000-1500"),
+        ({"gene": np.repeat(GENES[:50], 4)}, "1:1000-1500"),
+        ({"name": GENES}, GENES[0]),
+        ({"gene": [f"YAL{number:03}W" for number in range(200)]}, "YAL000W"),
+    ],
+)
+def test_rows_that_start_with_coordinates_are_peaks_unless_each_has_its_own_gene(tmp_path, titles, further, first_name):
+    starts = 1000 * np.arange(1, 201)
+    described = pd.DataFrame(dict(zip(titles, (1, starts, starts + 500), strict=True)) | {"width": 500} | further)
+    described.join(table_of(cells()).T.reset_index(drop=True)).to_csv(tmp_path / "x.tsv", sep="\t", index=False)
+    data = read_one(tmp_path / "x.tsv")
+    assert same(data.X, cells().X)
+    assert data.var_names[0] == first_name
 
 
 def test_a_strange_table_among_several_sources_fails_alone(tmp_path, data):

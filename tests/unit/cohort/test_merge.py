@@ -27,6 +27,14 @@ def test_samples_join_on_ids_with_unique_barcodes_and_a_batch(tmp_path):
     assert same(read_one(tmp_path / "GSE1_RAW.tar", files="gsm2*").X, shuffled.X)
 
 
+def test_symbols_that_r_has_rewritten_still_match(tmp_path):
+    first = table_of(cells(0)).set_axis([*GENES[:196], "HLA-A", "7SK", "TBCE", "TBCE"], axis=1)
+    second = table_of(cells(1)).set_axis([*GENES[:196], "HLA.A", "X7SK", "TBCE", "TBCE.1"], axis=1)
+    data = read_one(written(tmp_path, {"a.csv": first.T.to_csv().encode(), "b.csv": second.to_csv().encode()}))
+    assert same(data.X, np.vstack([first, second]))
+    assert list(data.var_names[196:198]) == ["HLA-A", "7SK"]
+
+
 def as_mouse(data):
     data.var["gene_ids"] = data.var["gene_ids"].str.replace("ENSG", "ENSMUSG")
     return data
@@ -48,8 +56,9 @@ def test_a_table_of_symbols_does_not_bridge_two_species(tmp_path):
         read(written(tmp_path, files))
 
 
-def test_an_undetected_gene_is_a_zero(tmp_path):
-    parts = [cells(seed, depth=0.05) for seed in range(3)]
+@pytest.mark.parametrize("depths", [(0.05, 0.05, 0.05), (0.02, 0.02), (0.01, 1)])
+def test_an_undetected_gene_is_a_zero(tmp_path, depths):
+    parts = [cells(seed, depth=depth) for seed, depth in enumerate(depths)]
     files = {f"{i}.csv": csv_of(part[:, part.X.getnnz(axis=0) > 0]) for i, part in enumerate(parts)}
     data = read_one(written(tmp_path, files))
     whole = pd.concat(map(table_of, parts))
@@ -84,3 +93,10 @@ def test_different_peak_sets_get_their_common_regions(tmp_path):
     assert same(data.X, np.vstack([np.column_stack([a[:, 0] + a[:, 1], a[:, 3]]), b[:, [1, 0]]]))
     with pytest.raises(DatasetError, match="only 0 of 2 peaks in common"):
         read(written(tmp_path / "far", files | peaks(1, [("chr3", 150, 220), ("chr4", 180, 260)], "b_")))
+
+
+@pytest.mark.parametrize("contig", ["1", "X1"])
+def test_a_contig_is_one_with_or_without_chr(tmp_path, contig):
+    files = peaks(0, [("chr1", 100, 200), ("chrX", 100, 200)], "a_")
+    files |= peaks(1, [(contig, 150, 220), ("X", 150, 220)], "b_")
+    assert list(read_one(written(tmp_path, files)).var_names) == ["chr1:100-220", "chrX:100-220"]

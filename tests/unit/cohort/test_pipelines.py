@@ -62,6 +62,7 @@ NOT_COUNTS = b"never opened"
 def cell_ranger():
     files = {"metrics_summary.csv": NOT_COUNTS, "molecule_info.h5": NOT_COUNTS, "possorted_genome_bam.bam": b""}
     files |= {"analysis/pca/10_components/features_selected.csv": NOT_COUNTS, "raw_feature_bc_matrix.h5": NOT_COUNTS}
+    files |= {f"analysis/{name}/x.csv": NOT_COUNTS for name in ("dimensionality_reduction/gex", "tf_analysis")}
     files = {f"{run}/outs/{name}": content for run in ("raw", "spatial") for name, content in files.items()}
     files |= triplet(A, "raw/outs/filtered_feature_bc_matrix/")
     return files | {"spatial/outs/filtered_feature_bc_matrix.h5": h5_of(B)}, BOTH
@@ -235,6 +236,23 @@ def test_a_long_table_with_spaces_a_further_column_or_a_total(tmp_path):
         (tmp_path / "x.csv").write_text(rows + further)
         with pytest.raises(DatasetError, match=message):
             read(tmp_path / "x.csv")
+
+
+@pytest.mark.parametrize(("second", "names"), [("a", ["s_a", "t_a"]), ("b", ["a", "b"])])
+def test_a_long_tables_samples_are_batches_that_may_repeat_a_cells_name(tmp_path, second, names):
+    (tmp_path / "x.csv").write_text(f"sample,gene,cell,count\ns,CD4,a,1\nt,CD4,{second},2\ns ,CD8,a,3\n")
+    data, _ = loaded(tmp_path / "x.csv")
+    assert table_of(data).to_dict("list") == {"CD4": [1, 2], "CD8": [3, 0]}
+    assert list(data.obs["batch"].items()) == list(zip(names, "st", strict=True))
+
+
+def test_the_advice_for_a_long_table_with_unknown_titles_gives_its_counts(tmp_path):
+    rows = "CD4,a,1\nCD8,b,2\n"
+    (tmp_path / "x.csv").write_text("what,where,much\n" + rows)
+    with pytest.raises(DatasetError, match="title its columns gene, cell and count"):
+        read(tmp_path)
+    (tmp_path / "x.csv").write_text("gene,cell,count\n" + rows)
+    assert same(loaded(tmp_path)[0].X, np.diag([1, 2]))
 
 
 def test_cosmx_cells_match_their_metadata(tmp_path):

@@ -36,7 +36,9 @@ def assert_as_r_reports(path):
         assert list(cells[name].str.upper().fillna("-")) == list(report[name].str.upper().fillna("-"))
 
 
-@pytest.mark.parametrize("name", ["seurat3", "seurat4", "seurat4_subset", "seurat5", "seurat5_split", "sce", "sce_dense"])
+@pytest.mark.parametrize(
+    "name", ["seurat3", "seurat4", "seurat4_subset", "seurat5", "seurat5_split", "sce", "sce_dense"]
+)
 def test_counts_columns_and_reductions_are_those_that_r_reports(name):
     assert_as_r_reports(FOLDER / f"{name}.rds")
 

@@ -1,0 +1,192 @@
+"""What is one sample of single cells: its parts, its second forms, its droplets, and bulk libraries beside it."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from scsweep.errors import DatasetError
+from tests.helpers import read, triplet, written
+from tests.unit.cohort.samples import (
+    BARCODES,
+    GENES,
+    WELLS,
+    advised_patterns,
+    cells,
+    csv_of,
+    h5_of,
+    lines_of,
+    loaded,
+    named,
+    same,
+    table_of,
+    thinned,
+    wide_cells,
+    with_counts,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+A = cells(0)
+EXONS = thinned(A)
+INTRONS = with_counts(A, A.X - EXONS.X)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("s_exon.csv", "s_intron.csv"), ("spliced/s.csv", "unspliced/s.csv"), ("exonic.s.csv", "intronic.s.csv")],
+)
+def test_a_samples_parts_are_added_up(tmp_path, names):
+    detected = INTRONS[::-1, INTRONS.X.getnnz(axis=0) > 0]
+    files = {names[0]: csv_of(EXONS), names[1]: csv_of(detected), "t.csv": csv_of(cells(1))}
+    data, facts = loaded(written(tmp_path, files))
+    assert same(data.X, sparse.vstack([A.X, cells(1).X]))
+    assert list(data.obs["batch"].unique()) == ["s", "t"]
+    assert set(facts["files_read"]) == set(files)
+
+
+def test_a_run_named_for_its_introns_that_has_the_exons_too_is_not_added_to_them(tmp_path):
+    data, _ = loaded(written(tmp_path, {"s_exons.h5": h5_of(EXONS), "s_introns.h5": h5_of(A)}))
+    assert same(data.X, A.X)
+
+
+def test_samples_named_like_parts_with_their_own_cells_stay_apart(tmp_path):
+    files = {"exon.csv": csv_of(A), "intron.csv": csv_of(named(cells(1), BARCODES[30:60]))}
+    assert list(loaded(written(tmp_path, files))[0].obs["batch"].unique()) == ["exon", "intron"]
+
+
+def with_ambient(data, counts):
+    """And a thousand droplets that hold `counts` each."""
+    ambient = np.random.default_rng(0).multinomial(counts, np.full(data.n_vars, 1 / data.n_vars), 1000)
+    matrix = sparse.vstack([data.X, sparse.csr_matrix(ambient)], "csr")
+    return anndata.AnnData(matrix, pd.DataFrame(index=[*data.obs_names, *BARCODES[-1000:]]), data.var)
+
+
+def test_empty_droplets_are_judged_by_the_sum_of_the_parts(tmp_path):
+    whole = cells(0, 60, depth=4)
+    introns = thinned(whole, np.repeat([0.6, 0.01], [50, 10])[:, None])
+    parts = {"spliced.h5": with_counts(whole, whole.X - introns.X), "unspliced.h5": introns}
+    data, facts = loaded(written(tmp_path, {name: h5_of(with_ambient(part, 2)) for name, part in parts.items()}))
+    assert same(data.X, whole.X)
+    assert facts["empty_droplets"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "n_cells"),
+    [
+        ("raw_feature_bc_matrix.h5", 30),
+        ("raw.h5", 1030),
+        ("per_sample_outs/raw/sample_filtered_feature_bc_matrix.h5", 1030),
+    ],
+)
+def test_only_a_pipelines_own_name_says_that_shallow_barcodes_are_empty(tmp_path, name, n_cells):
+    files = {name: h5_of(with_ambient(cells(0, depth=2), 40))}
+    assert loaded(written(tmp_path, files))[0].n_obs == n_cells
+
+
+def test_a_raw_matrix_with_deep_droplets_gives_way_to_the_cells_called_from_it(tmp_path):
+    files = {"raw_feature_bc_matrix.h5": h5_of(with_ambient(A, 300)), "called.csv": csv_of(A)}
+    assert loaded(written(tmp_path, files))[1]["files_read"] == ["called.csv"]
+
+
+@pytest.mark.parametrize("names", [("a.csv", "b.csv"), ("b.csv", "a.csv")])
+def test_molecules_come_before_reads(tmp_path, names):
+    reads = A.copy()
+    reads.X.data += np.random.default_rng(0).poisson(3 * A.X.data)
+    assert same(loaded(written(tmp_path, {names[0]: csv_of(A), names[1]: csv_of(reads)}))[0].X, A.X)
+
+
+def test_cells_that_were_numbered_anew_are_read_once(tmp_path):
+    some = named(A[:4:-1, :20:-1], [f"cell{number}" for number in range(25)])
+    data, facts = loaded(written(tmp_path, {"s.h5": h5_of(A), "figure.csv": csv_of(some)}))
+    assert same(data.X, A.X)
+    assert "another form of s.h5" in facts["files_not_read"]["figure.csv"]
+
+
+def test_equal_counts_of_one_shared_gene_do_not_make_two_panels_one_sample(tmp_path):
+    files = {}
+    for seed, genes in enumerate((GENES[:100], GENES[99:])):
+        table = table_of(cells(seed))[genes].set_axis([f"cell{seed}{number:02}" for number in range(30)])
+        table[GENES[99]] = range(500, 530)
+        files[f"{seed}.csv"] = table.to_csv().encode()
+    with pytest.raises(DatasetError, match="different species or references"):
+        read(written(tmp_path, files))
+
+
+def test_plates_of_zeros_and_ones_are_told_from_copies(tmp_path):
+    plates = [named(with_counts(A, cells(seed).X > 0), WELLS[:30]) for seed in (0, 1, 0)]
+    data, facts = loaded(written(tmp_path, {f"{number}.csv": csv_of(plate) for number, plate in enumerate(plates)}))
+    assert data.n_obs == 60
+    assert "1.csv" in facts["files_read"]
+
+
+def test_aggregated_libraries_give_way_to_their_samples(tmp_path):
+    parts = [cells(0), named(cells(1), BARCODES[30:60])]
+    aggregated = anndata.concat(parts, merge="same")
+    aggregated.obs_names = [*BARCODES[:30], *(barcode.replace("-1", "-2") for barcode in BARCODES[30:60])]
+    files = {"aggr.h5": h5_of(thinned(aggregated)), "a.h5": h5_of(parts[0]), "b.h5": h5_of(parts[1])}
+    assert loaded(written(tmp_path, files))[1]["files_read"] == ["a.h5", "b.h5"]
+
+
+def test_a_small_panel_on_the_same_wells_is_not_dropped_as_antibodies(tmp_path):
+    whole = named(cells(0), WELLS[:30])
+    panel = named(cells(1)[:, :40], WELLS[:30])
+    with pytest.raises(DatasetError, match="their panels differ") as refusal:
+        read(written(tmp_path, {"whole.csv": csv_of(whole), "panel.csv": csv_of(panel)}))
+    assert [loaded(tmp_path, files=pattern)[0].n_vars for pattern in advised_patterns(refusal.value)] == [200, 40]
+
+
+def test_a_deep_plate_is_cells_but_as_many_deep_days_are_bulk(tmp_path):
+    deep = cells(1, 48, depth=50)
+    days = [f"donor{donor}_D{day}" for donor in range(12) for day in (1, 3, 7, 14)]
+    for names, n_cells in ((WELLS[:48], 78), (days, 30)):
+        files = {"droplets.csv": csv_of(A), "deep.csv": csv_of(named(deep, names))}
+        assert loaded(written(tmp_path / names[0], files))[0].n_obs == n_cells
+
+
+def test_a_few_deep_cells_are_kept_beside_many_like_them(tmp_path):
+    many = named(cells(0, depth=500), [f"a{number}" for number in range(30)])
+    few = named(cells(1, 10, depth=500), [f"b{number}" for number in range(10)])
+    written(tmp_path, {"many.csv": csv_of(many), "few.csv": csv_of(few)})
+    assert loaded(tmp_path)[0].n_obs == 40
+    with pytest.raises(DatasetError, match="as bulk libraries do"):
+        read(tmp_path / "few.csv")
+
+
+def file_of_each(table, name):
+    return {name.format(cell): row.to_csv(sep="\t", header=False).encode() for cell, row in table.iterrows()}
+
+
+@pytest.mark.parametrize("name", ["{plate}/{{}}.counts", "{plate}/{{}}/htseq.txt"])
+def test_the_folders_of_single_cells_files_are_their_batches(tmp_path, name):
+    files = {}
+    for seed, plate in enumerate(("p1", "p2")):
+        files |= file_of_each(table_of(named(cells(seed, 4), WELLS[:4])), name.format(plate=plate))
+    data, _ = loaded(written(tmp_path, files))
+    assert same(data.X, sparse.vstack([cells(0, 4).X, cells(1, 4).X]))
+    assert list(data.obs["batch"].items()) == [(f"{p}_{well}", p) for p in ("p1", "p2") for well in WELLS[:4]]
+
+
+def test_bulk_and_lengths_among_single_cells_files_are_listed(tmp_path):
+    table = wide_cells(WELLS[:24])
+    others = pd.DataFrame({"tube": 300, "lengths": 2000}, table.columns).T
+    data, facts = loaded(written(tmp_path, file_of_each(pd.concat([table, others]), "{}.txt")))
+    assert same(data[table.index].X, table.to_numpy())
+    assert data.n_obs == 24
+    assert all("a bulk library, or the genes' lengths" in facts["files_not_read"][f"{n}.txt"] for n in others.index)
+
+
+def test_htseq_files_with_symbols(tmp_path):
+    files = {}
+    for number, counts in enumerate(A.X[:3].toarray().astype(int)):
+        rows = ("\t".join(map(str, row)) for row in zip(A.var["gene_ids"], GENES, counts, strict=True))
+        files[f"cell{number}.count"] = lines_of([*rows, "__no_feature\t\t90"])
+    data, _ = loaded(written(tmp_path, files))
+    assert same(data.X, A.X[:3])
+    assert list(data.obs_names) == ["cell0", "cell1", "cell2"]
+
+
+def test_missing_values_in_a_matrixs_cell_metadata(tmp_path):
+    files = triplet(A[:3], suffix="")
+    files["barcodes.tsv"] = lines_of(["barcode\tcell_type", *map("{}\t{}".format, BARCODES, ["T", "NA", ""])])
+    assert list(loaded(written(tmp_path, files))[0].obs["cell_type"].isna()) == [False, True, True]
