@@ -30,6 +30,8 @@ class CellTable:
         rows = [delimited.padded(path, record, len(outline.header)) for record in records]
         frame = pd.DataFrame(rows, columns=outline.header, dtype=object)
         frame = frame.loc[:, frame.ne("").any().to_numpy() | (frame.columns != "")]
+        if (frame.columns == "").sum() > 1:
+            raise DatasetError(f"{path.name} has several columns without a title. Give it one header row.")
         if len(repeated := frame.columns[frame.columns.duplicated()]):
             raise DatasetError(f"{path.name}: column '{repeated[0]}' appears twice. Keep one.")
         return cls(path.name, frame)

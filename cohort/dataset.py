@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -54,9 +55,9 @@ class Dataset(ReadingOptions, BaseModel):
 
     @field_validator("study")
     @classmethod
-    def _plain_spaces(cls, value: str | None) -> str | None:
-        """A no-break space would make two studies of one."""
-        return value and " ".join(value.split())
+    def _one_spelling(cls, value: str | None) -> str | None:
+        """A no-break space, or an accent as macOS stores it, would make two studies of one."""
+        return value and " ".join(unicodedata.normalize("NFC", value).split())
 
     @field_validator("min_features", mode="before")
     @classmethod

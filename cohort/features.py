@@ -28,6 +28,7 @@ _OTHER_TYPES = (
     "Multiplexing Capture",
     "Antigen Capture",
     "Protein Expression",
+    "Motifs",
 )
 _NOT_GENES = {
     "antibodies or tags": (
@@ -35,6 +36,7 @@ _NOT_GENES = {
         r"(?i)TotalSeq|^(?:ADT|HTO|CITE|anti|hashtag)[_.-](?!\d$)|[_.-](?:ADT|HTO|PROT)$"
         r"|^(?:HTO|hashtag|CMO|SampleTag)[\s_.-]?\d|[|.]pAbO$|\(Ab\)$|isotype|-[ACGT]{15}$|^AB[_.]|^CD\w+[_.-]AB$"
     ),
+    "motifs": r"(?:^|_)MA\d{4}\.\d",  # JASPAR's ids.
     "spike-ins": r"(?i)(?:^|_)ERCC[-._]\d{5}",
     "control probes": (
         r"(?i)^(?:NegPrb|Negative|NegControl[a-z]*|SystemControl|FalseCode|Blank|(?:Unassigned|Deprecated)Codeword)"
@@ -255,9 +257,9 @@ def _names(var: pd.DataFrame) -> list[pd.Series]:
 
 
 def gene_ids(var: pd.DataFrame) -> pd.Index | None:
-    """Without Ensembl's version suffix. None unless they tell the genes apart."""
+    """Without Ensembl's version or a symbol after them. None unless they tell the genes apart."""
     for values in [*(var[column] for column in _columns(var, _ID_COLUMNS)), var.index]:
-        ids = pd.Index(_as_text(values)).str.replace(r"^(ENS[A-Z]*G\d+)\.\d+$", r"\1", regex=True)
+        ids = pd.Index(_as_text(values)).str.replace(r"^(ENS[A-Z]*G\d+)[._|](?!.*PAR_Y).+$", r"\1", regex=True)
         if are_gene_ids(ids) and ids.nunique() > 0.9 * len(ids):
             return ids
     return None

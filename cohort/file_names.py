@@ -13,10 +13,10 @@ _FORMATS: dict[Format, re.Pattern[str]] = {
     "zarr": re.compile(r"(?i)\.zarr$"),
     "rds": re.compile(r"(?i)\.(?:rds|rda|rdata|robj)(?:\.gz)?$"),
     "mtx": re.compile(r"(?i)\.mtx(?:\.txt|\.tsv)?(?:\.gz)?$"),
-    "text": re.compile(r"(?i)\.(?:csv|tsv|txt|tab|bed|counts?)(?:\.gz)?$"),
+    "text": re.compile(r"(?i)\.(?:csv|tsv|txt|tab|bed|counts?|st)(?:\.gz)?$"),
 }
 _SUFFIXES = re.compile(
-    r"(?i)(?:\.(?:gz|bz2|xz|tgz|tar|zip|zarr|h5ad|h5mu|h5|hdf5|loom|rds|rda|rdata|robj|mtx|csv|tsv|txt|tab|bed))+$"
+    r"(?i)(?:\.(?:gz|bz2|xz|tgz|tar|zip|zarr|h5ad|h5mu|h5|hdf5|loom|rds|rda|rdata|robj|mtx|csv|tsv|txt|tab|bed|st))+$"
 )
 SPLICING_PART = re.compile(r"(?i)[_.-]?(?<![a-z])(?:(?:un)?spliced|ambiguous|(?:ex|intr)on(?:s|ic)?)(?![a-z])")
 """A word for some of a sample's molecules."""

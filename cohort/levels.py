@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_MISSING = {"", "NA", "<NA>", "NA_character_", "NaN", "nan", "-2147483648"}
+_SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
+_MISSING = {"", "NA", "<NA>", "NA_character_", "NaN", "nan", "-2147483648", *_SPREADSHEET_ERRORS}
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 _LONGEST_CODE = 2
 _MOST_NOTES = 5
@@ -16,7 +17,7 @@ _MOST_LEVELS = 10_000
 
 
 def unify_spellings(values: Any) -> tuple[np.ndarray, list[str]]:
-    """The values as text, with None for a blank or R's NA; and notes on the levels that became one.
+    """The values as text, with None for a blank, R's NA or a spreadsheet's error; and notes on levels that became one.
 
     Levels that differ only by spaces, Unicode form or letter case get their most frequent spelling. Case is kept where
     all levels are one or two characters long, since codes such as the genotypes Aa and aa differ by nothing else.

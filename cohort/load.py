@@ -121,14 +121,21 @@ def _loaded(dataset: Dataset, source: str, folder: Path, part: _Converted, parts
     settled = {"layer": None, "study": dataset.study or part.study or part_of, "path": folder / part.file}
     facts = dict(part.facts)
     n_cells = facts.pop("cells")
-    listed = str(getattr(dataset, "listed_cells", ""))
-    if listed.isdigit() and int(listed) != n_cells:
-        facts["notes"] = [*facts["notes"], f"{n_cells:,} cells were read, where the cohort lists {int(listed):,}"]
+    facts["notes"] = [*facts["notes"], *_note_on_listed_cells(dataset, n_cells)]
     if dataset.cell_table and isinstance(dataset.path, Path) and dataset.cell_table.is_relative_to(dataset.path):
         table = dataset.cell_table.relative_to(dataset.path).as_posix()
         facts["files_read"] = sorted({*facts["files_read"], table})
         facts["files_not_read"] = {name: why for name, why in facts["files_not_read"].items() if name != table}
     return LoadedDataset(own.model_copy(update=settled), source, facts, part_of=part_of)
+
+
+def _note_on_listed_cells(dataset: Dataset, n_cells: int) -> list[str]:
+    listed = str(getattr(dataset, "listed_cells", "")).removesuffix(".0")  # As pandas writes a column with blanks.
+    if not listed:
+        return []
+    if not listed.isdecimal():
+        return [f"{n_cells:,} cells were read. To compare that, write listed_cells '{listed}' as a plain number"]
+    return [] if int(listed) == n_cells else [f"{n_cells:,} cells were read, where the cohort lists {int(listed):,}"]
 
 
 def _stated_species(dataset: Dataset) -> str | None:

@@ -20,6 +20,7 @@ from .sample import Sample, feature_keys
 
 _CELLS_COMPARED = 50
 _FEWEST_SHARED_CELLS = 20
+_FEWEST_SHARED_BARCODES = 5
 _FEWEST_ENTRIES = 50
 _MOST_REPEATS = 20
 _FEWEST_COUNTS_TO_IDENTIFY = 50
@@ -45,10 +46,12 @@ def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Samp
     def merit(sample: Sample) -> tuple[float, ...]:
         shared = {other: overlaps[frozenset((sample, other))].rows[sample] for other in forms_of(sample, samples)}
         is_filtered = not any(_has_empty_droplets(sample, other, shared) for other in shared)
-        is_single = not _is_plain_merge(sample, shared, overlaps)
+        is_single = not _gives_way_to_parts(sample, shared, overlaps)
+        counts = sample.data.X
+        is_binarised = counts.data.max(initial=0) <= 1
         # Reads and molecules are detected in the same places, and the molecules are fewer.
-        fewer_counts = -sample.totals.sum()
-        return (is_filtered, is_single, *sample.data.shape, sample.data.X.nnz, fewer_counts, sample.data.obs.shape[1])
+        detail = (counts.nnz, not is_binarised, -sample.totals.sum())
+        return (is_filtered, is_single, *counts.shape, *detail, sample.data.obs.shape[1])
 
     kept: list[Sample] = []
     reasons = {}
@@ -57,8 +60,8 @@ def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Samp
         if not better:
             kept.append(sample)
             continue
-        for other in better:
-            _require_most_shared(sample, other, overlaps[frozenset((sample, other))])
+        shared = {other: overlaps[frozenset((sample, other))].rows[sample] for other in better}
+        _require_most_shared(sample, shared, samples)
         reasons[sample] = (
             f"it is another form of {', '.join(other.files[0] for other in better[:3])}: the same cells, with matching "
             "counts. The filtered form with most cells, then features, then non-zero values is read; "
@@ -67,16 +70,22 @@ def one_form_of_each(samples: Sequence[Sample]) -> tuple[list[Sample], dict[Samp
     return [sample for sample in samples if sample in kept], reasons
 
 
-def _require_most_shared(first: Sample, second: Sample, overlap: _Overlap) -> None:
-    shared = len(np.unique(overlap.rows[first]))
-    if shared < min(first.data.n_obs, second.data.n_obs) / 2:
-        options = [
-            option_for(one.matrix_files, other.matrix_files) for one, other in ((first, second), (second, first))
-        ]
-        raise DatasetError(
-            f"{first.files[0]} and {second.files[0]} have {shared} cells in common, and each has many of its own. "
-            f"Choose one with {options[0]} or {options[1]}."
-        )
+def _require_most_shared(sample: Sample, shared: dict[Sample, np.ndarray], samples: Sequence[Sample]) -> None:
+    """`shared` has its rows in each of the forms that are read in its place."""
+    if len(np.unique(np.concatenate(list(shared.values())))) >= sample.data.n_obs / 2:
+        return
+    for other, rows in shared.items():
+        n_shared = len(np.unique(rows))
+        if n_shared < other.data.n_obs / 2:
+            raise DatasetError(
+                f"{sample.files[0]} and {other.files[0]} have {n_shared} cells in common, and each has many of its "
+                f"own. Either {_option_without(other, samples)} or {_option_without(sample, samples)} leaves one out."
+            )
+
+
+def _option_without(unwanted: Sample, samples: Sequence[Sample]) -> str:
+    wanted = [file for sample in samples if sample is not unwanted for file in sample.matrix_files]
+    return option_for(wanted, unwanted.matrix_files)
 
 
 def _has_empty_droplets(sample: Sample, other: Sample, shared: dict[Sample, np.ndarray]) -> bool:
@@ -89,19 +98,26 @@ def _has_empty_droplets(sample: Sample, other: Sample, shared: dict[Sample, np.n
     return len(extra) > 0 and np.median(extra) < 0.2 * np.median(sample.totals[shared[other]])
 
 
-def _is_plain_merge(
+def _gives_way_to_parts(
     sample: Sample, shared: dict[Sample, np.ndarray], overlaps: dict[frozenset[Sample], _Overlap]
 ) -> bool:
-    """Whether it only joins separate samples. Those are then better, since they say which cell is from which."""
-    if set(sample.data.obs) - {BATCH}:
-        return False
+    """Whether it joins separate samples that are better: they have more cells, or say which cell is from which."""
+    n_cells = sample.data.n_obs
     parts: list[Sample] = []
     for other in sorted(shared, key=lambda other: len(shared[other]), reverse=True):
-        is_smaller = len(shared[other]) < 0.9 * sample.data.n_obs or other.data.n_obs < 0.9 * sample.data.n_obs
+        is_smaller = len(shared[other]) < 0.9 * n_cells or other.data.n_obs < 0.9 * n_cells
         if is_smaller and not any(frozenset((other, part)) in overlaps for part in parts):
             parts.append(other)
     covered = sum(min(len(shared[part]), part.data.n_obs) for part in parts)
-    return len(parts) > 1 and covered >= 0.8 * sample.data.n_obs
+    if len(parts) < 2 or covered < 0.8 * n_cells:
+        return False
+    cells_in_parts = sum(part.data.n_obs for part in parts)
+    if cells_in_parts > n_cells:
+        return True
+    has_cell_columns = bool(set(sample.data.obs) - {BATCH})
+    # The parts of one library are not samples, but subsets such as its T cells.
+    is_one_library = sample.data.obs_names.str.fullmatch(f"{features.BARCODE}(?:[-.]1)?").all()
+    return not has_cell_columns and not (is_one_library and cells_in_parts < n_cells)
 
 
 def are_forms_of_one_sample(first: Sample, second: Sample) -> bool:
@@ -159,12 +175,14 @@ def _overlap_by_names(first: Sample, second: Sample) -> _Overlap | None:
     pairs["depth"] = np.minimum(first.totals[pairs["first"]], second.totals[pairs["second"]])
     pairs["gap"] = np.abs(first.totals[pairs["first"]] - second.totals[pairs["second"]])
     n_shared = pairs["first"].nunique()
-    if n_shared == 0 or n_shared < min(_FEWEST_SHARED_CELLS, first.data.n_obs / 2):
+    fewest = _FEWEST_SHARED_BARCODES if first.has_barcodes else _FEWEST_SHARED_CELLS
+    if n_shared == 0 or n_shared < min(fewest, first.data.n_obs / 2):
         return None
     closest = pairs.sort_values("gap", kind="stable").drop_duplicates("first")
     correlation = _correlation(first.totals[closest["first"]], second.totals[closest["second"]])
+    most_are_as_deep = (closest["gap"] <= 0.05 * closest["depth"]).mean() > 0.5
     # Droplets share some barcodes by chance, and this spares comparing their genes.
-    if n_shared < first.data.n_obs / 2 and correlation < 0.8:
+    if n_shared < first.data.n_obs / 2 and correlation < 0.8 and not most_are_as_deep:
         return None
     same = _counts_match(first, second, pairs)
     if same is None:

@@ -1,7 +1,7 @@
 """Opening each file that may hold counts, by its format."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
@@ -29,7 +29,11 @@ from scsweep.util.archives import GZIPPED_HDF5, Unpacker
 from .sample import Sample, samples_of
 
 _ZARR_MEMBER = re.compile(r"(?:^|/)(?:\.z(?:group|array|attrs|metadata)|zarr\.json|[\d.]+|c)$")
-_PER_CELL_SUFFIX = re.compile(r"(?i)[_.-]?(?:ReadsPerGene\.out|htseq(?:[_.-]?counts?)?|featurecounts)$|\.counts?$")
+_PER_CELL_SUFFIX = re.compile(
+    r"(?i)(?:[_.-]?(?:ReadsPerGene\.out|htseq(?:counts?)?|featurecounts)"
+    r"|(?:^|[_.-])(?:counts?|umis?|reads|tpm|[fr]pkm|cpm|exons?|introns?))+$"
+)
+"""What a cell's file holds, where its name says so after the cell's."""
 
 
 def unpacked(source: Source, pattern: str | None, scratch: Path) -> Source:
@@ -75,7 +79,8 @@ class Opener:
         self._selection = selection
         self._dataset = dataset
         self._scratch = scratch
-        self._cell_files = narrow_tables.CellFiles()
+        self._cell_files: dict[str, narrow_tables.CellFiles] = defaultdict(narrow_tables.CellFiles)
+        """By what their names say that they hold, since a cell may have a file of reads and one of molecules."""
         self._known_features: frozenset[str] = frozenset()
         self._left_out_parts: dict[str, list[str]] = {}
 
@@ -86,7 +91,8 @@ class Opener:
         for candidate in candidates:
             if candidate.path not in used:
                 used.update(file for sample in self._open(candidate) for file in sample.files)
-        self._open_cell_files()
+        for kind, cell_files in self._cell_files.items():
+            self._open_cell_files(cell_files, kind if kind and len(self._cell_files) > 1 else "cells")
         self._known_features = frozenset(name for sample in self.samples for name in sample.data.var_names)
         for candidate in candidates:
             if isinstance(self.refused.get(candidate.path), OpenOrientation) and self._known_features:
@@ -172,7 +178,7 @@ class Opener:
             notes.append("the matrices of spliced and other molecules were added up")
         if (summed := matrix_market.sum_splicing_states(data)) is not None:
             data = summed
-            notes.append("each gene's spliced, unspliced and ambiguous counts were added up")
+            notes.append("each gene's spliced and other counts were added up")
         return Reading(Parts.of(data, PurePosixPath(candidate.path).name), "mtx", orientation, notes)
 
     def _triplet(self, name: str, if_square: str, files: list[str]) -> tuple[AnnData, str]:
@@ -197,30 +203,29 @@ class Opener:
         if kind == "long":
             yield Reading(Parts.of(narrow_tables.read_long(path, outline), path.name), "long table", omits_zeros=True)
         elif kind == "one cell":
-            self._cell_files.add(name, narrow_tables.read_one_cell(path, outline))
+            counts = narrow_tables.read_one_cell(path, outline)
+            self._cell_files[_kind_of_cell_file(name)].add(name, counts)
         else:
             yield read_dense(path, self._dataset.orientation, self._known_features)
 
-    def _open_cell_files(self) -> None:
-        names = self._cell_files.names
-        if not names:
-            return
+    def _open_cell_files(self, cell_files: narrow_tables.CellFiles, sample_name: str) -> None:
+        names = cell_files.names
         if len(names) == 1:
             self.refused[names[0]] = NoCountMatrix(
-                f"{names[0]} has one column of numbers, so it holds one cell at most. "
+                f"{names[0]} has one column of counts, so it holds one cell at most. "
                 "Give the folder or archive with every cell's file."
             )
             return
         with naming_failures(names[0]):
             try:
-                data = self._cell_files.matrix(_cell_names(names))
+                data = cell_files.matrix(_cell_names(names))
                 data, names = self._without_bulk_files(data, names)
                 notes = [f"each of {len(names)} files is one cell"]
                 if plates := _plates(names):
                     data.obs[BATCH] = plates
                     notes.append("their folders are the batches")
                 reading = Reading(Parts.of(data, names[0]), "a file for each cell", "genes-in-rows", notes)
-                samples = list(samples_of(reading, "cells", names, self._dataset))
+                samples = list(samples_of(reading, sample_name, names, self._dataset))
             except NoCountMatrix as error:
                 self.refused |= dict.fromkeys(names, error)
                 return
@@ -246,6 +251,11 @@ def _plates(paths: list[str]) -> list[str]:
     if not 1 < len(set(folders)) <= len(folders) / 2:
         return []
     return [folder.as_posix() for folder in folders]
+
+
+def _kind_of_cell_file(path: str) -> str:
+    found = _PER_CELL_SUFFIX.search(stem(PurePosixPath(path).name))
+    return found[0].strip("_.-").lower() if found else ""
 
 
 def _cell_names(paths: Iterable[str]) -> dict[str, str]:

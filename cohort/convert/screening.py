@@ -14,8 +14,11 @@ _FEWEST_CELLS = 20
 _FEWEST_WELLS = 40
 _MOST_BULK_LIBRARIES = 200
 _GENES_IN_BULK = 10_000
+_COUNTS_IN_BULK = 500_000
+_WELL_EXPRESSED = 20
 _TEXT_FORMATS = ("table", "a file for each cell", "R matrix")
 _ANTIBODY_FILE = re.compile(r"(?<![A-Za-z])(?:ADT|HTO|adt|hto|[Hh]ashtags?|[Aa]ntibod(?:y|ies)|s?gRNA)(?![A-Za-z])")
+_ACTIVITY_FILE = re.compile(r"(?i)gene[ _.-]?(?:activit(?:y|ies)|scores?)(?![a-z])")
 
 
 def why_not_cells(sample: Sample, samples: Sequence[Sample], spots: Collection[str]) -> str | None:
@@ -23,10 +26,19 @@ def why_not_cells(sample: Sample, samples: Sequence[Sample], spots: Collection[s
     others = [other for other in samples if other is not sample]
     if reason := _why_not_genes(sample, others):
         return reason
+    if _is_gene_activity(sample, others):
+        return "it holds gene activities, which are computed from the reads that the peaks count"
     alike = [other for other in others if other.modality == sample.modality and not _why_not_genes(other, samples)]
     if sample.files[0] in spots and any(other.files[0] not in spots for other in alike):
         return "it holds Visium spots, and other files hold single cells"
     return _why_not_single_cells(sample, alike)
+
+
+def _is_gene_activity(sample: Sample, others: Sequence[Sample]) -> bool:
+    """No count tells it from a multiome's RNA, so its name does."""
+    if sample.modality != "rna" or not _ACTIVITY_FILE.search(sample.files[0]):
+        return False
+    return any(other.modality == "atac" and other.files[0] != sample.files[0] for other in others)
 
 
 def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
@@ -57,7 +69,17 @@ def _why_not_genes(sample: Sample, others: Sequence[Sample]) -> str | None:
 
 
 def _lacks_dropouts(sample: Sample) -> bool:
-    return np.median(share_of_genes_detected(sample.data.X)) >= GENES_DETECTED_IN_BULK
+    has_most_genes = np.median(share_of_genes_detected(sample.data.X)) >= GENES_DETECTED_IN_BULK
+    return has_most_genes or _is_deep_and_complete(sample)
+
+
+def _is_deep_and_complete(sample: Sample) -> bool:
+    """However deeply cells are sequenced, each lacks many of the genes that are well expressed in the others."""
+    if _depth(sample) < _COUNTS_IN_BULK:
+        return False
+    n_columns = sample.data.n_obs
+    well_expressed = np.ravel(sample.data.X.sum(axis=0)) >= _WELL_EXPRESSED * n_columns
+    return sample.detections[well_expressed].sum() > 0.95 * well_expressed.sum() * n_columns
 
 
 def _depth(sample: Sample) -> float:
@@ -70,6 +92,8 @@ def _genes_each(sample: Sample) -> float:
 
 def _is_named_as_cells(sample: Sample) -> bool:
     """By barcodes, or by more wells than a bulk study's patients (P3) or days (D7) could be mistaken for."""
+    if sample.data.n_obs < _FEWEST_CELLS and _is_deep_and_complete(sample):  # Named by their sequencing indexes.
+        return False
     return sample.has_barcodes or features.count_wells(sample.data.obs_names) >= _FEWEST_WELLS
 
 

@@ -139,9 +139,9 @@ PIPELINES = (
     ),
     Pipeline(
         "BD Rhapsody",
-        matrix=r"(?:RSEC|DBEC)_(?:Mols|Reads)PerCell(?:_Unfiltered)?(?:_MEX)?",
-        prefer=(r"MolsPerCell", r"^(?!.*_Unfiltered)", r"RSEC_"),
-        rule="molecules come before reads, filtered before unfiltered, and RSEC before DBEC",
+        matrix=r"(?:RSEC|DBEC)_(?:Mols|Reads)PerCell(?:_Unfiltered)?(?:_MEX)?|Expression_Data(?:_Unfiltered)?(?=\.st)",
+        prefer=(r"MolsPerCell", r"^(?!.*ReadsPerCell)", r"^(?!.*_Unfiltered)", r"RSEC_"),
+        rule="MolsPerCell comes first, filtered before unfiltered, and RSEC before DBEC",
         side_files=r"(?:Sample_Tag_\w+|Metrics_Summary|Bioproduct_Stats|UMI_Adjusted_Stats|VDJ_\w+)\.csv(?:\.gz)?",
     ),
     Pipeline(

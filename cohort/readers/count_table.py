@@ -32,8 +32,8 @@ _COMPONENT = re.compile(r"(?i)pc_\d+")
 _DESCRIPTIVE = re.compile(
     rf"(?i){_CONTIG}|{_START}|{_END}|(?:gene_?|transcript_)?length|width|entrez.*|gene_?id|strand"
     r"|(?:row ?|grand )?(?:total|sum)|mean|average|age|sex|day|time(?:[_.]?point)?|dose|replicate|lane|well|condition"
-    r"|lib(?:rary)?[_.]?size|n_?reads"
-    r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[_.](?:area|type|label)|(?:\w+[_.])?clusters?"
+    r"|lib(?:rary)?[_.]?size|n_?reads|patient|subject|tissue|genotype|treatment|group|stage|phase|class|doublets?"
+    r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[ _.]?(?:area|type|label)|(?:\w+[_.])?clusters?"
     r"|(?:cell|sample|donor|patient|batch|slide|entity)id|\w+[_.](?:id|index)|leiden|louvain|orig\.ident"
     r"|[xyz]|[xyz][_.](?:centroid|coord\w*|global\w*|local\w*|pos\w*)|(?:center|centroid|pos|coord)[_.]?[xyz]\w*"
     r"|(?:umap|t[_-]?sne)[_.]?[123xy]|n(?:count|feature)_\w+|n_?(?:umis?|genes?|counts|cells)(?:_by_counts)?"
@@ -83,8 +83,7 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
     if not _mostly_counts(counted):
         raise NoCountMatrix(
             f"{path.name} is not a count table: most of its columns hold text, or describe its rows. "
-            "If it has a row for each gene and cell, title its columns gene, cell and count. "
-            "If it lists datasets, give it a 'path' column."
+            f"{narrow_tables.IF_LONG} If it lists datasets, give it a 'path' column."
         )
     header = np.array(outline.header, object)
     across = list(header[counted])
@@ -99,6 +98,8 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
     rows, corner = _named_rows(described)
     if (rows.index == "").all():
         raise fault(f"{path.name} has no names for its rows. Put them in the first column.")
+    if len(across) < _FEWEST_COLUMNS_OF_A_MATRIX and rows.index.nunique() <= len(rows) / 2:
+        raise fault(f"{path.name} is not a count table: the names of its rows repeat. {narrow_tables.IF_LONG}")
     orientation = orientation or _orientation(path, list(rows.index), across, corner, known_features)
     left_out = _rows_without_counts(rows.index, orientation, corner)
     matrix = sparse.vstack(blocks, "csr")[~left_out]
@@ -214,7 +215,8 @@ def _first_fault(path: Path, outline: delimited.Outline, counted: np.ndarray, bl
         for name, value, numeric in zip(outline.header, row, counted, strict=True):
             if numeric and not _PLAIN_NUMBER.fullmatch(value):
                 return (
-                    f"{path.name}, line {number}, column '{name}': {value!r} is not a count. Write plain whole numbers."
+                    f"{path.name}, line {number}, column '{name}': {value!r} is not a count. "
+                    "Write plain whole numbers, or remove the line if it holds labels or units."
                 )
     return f"{path.name} cannot be read from line {block[0][0]} on. Check its quotes and numbers."
 

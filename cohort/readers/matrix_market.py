@@ -23,7 +23,7 @@ _HEADER_WORD = re.compile(
 )
 _WIDEST_LIST = 500
 _WIDEST_PLAIN_LIST = 6
-_USA_SUFFIXES = ("", "-U", "-A")
+_STATE_SUFFIXES = (("", "-U", "-A"), ("-S", "-U", "-A"), ("", "-U"), ("-S", "-U"), ("", "-I"))
 
 
 @contextmanager
@@ -166,13 +166,13 @@ def _are_names(column: pd.Series) -> bool:
 
 
 def sum_splicing_states(data: AnnData) -> AnnData | None:
-    """alevin-fry's USA mode lists each gene three times: spliced, unspliced (-U) and ambiguous (-A)."""
-    n_genes, remainder = divmod(data.n_vars, len(_USA_SUFFIXES))
-    genes = data.var_names[:n_genes]
-    if remainder or list(data.var_names) != [gene + suffix for suffix in _USA_SUFFIXES for gene in genes]:
-        return None
-    adding = sparse.vstack([sparse.identity(n_genes, data.X.dtype)] * len(_USA_SUFFIXES), "csr")
-    return AnnData(data.X @ adding, data.obs, data.var.iloc[:n_genes].copy())
+    """alevin-fry's USA mode lists each gene three times: spliced, unspliced (-U) and ambiguous (-A). -I is introns."""
+    for suffixes in _STATE_SUFFIXES:
+        genes = data.var_names[: data.n_vars // len(suffixes)].str.removesuffix(suffixes[0])
+        if list(data.var_names) == [gene + suffix for suffix in suffixes for gene in genes]:
+            adding = sparse.vstack([sparse.identity(len(genes), data.X.dtype)] * len(suffixes), "csr")
+            return AnnData(data.X @ adding, data.obs, data.var.iloc[: len(genes)].set_axis(genes))
+    return None
 
 
 def added_up(parts: Sequence[AnnData], name: str) -> AnnData:

@@ -19,18 +19,27 @@ from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
 Kind = Literal["fragments", "long", "one cell"]
+IF_LONG = "If it has a row for each gene and cell, title its columns gene, cell and count."
 
 _ROWS_PER_BLOCK = 2**18
 _NAMES_JUDGED = 5000
-_WIDEST_LONG_TABLE = 6
+_WIDEST_NARROW_TABLE = 10
 _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:[eE]\+?\d+)?")
 _LONG_TITLES = {
     "gene": re.compile(r"(?i)(?:gene|feature|peak|bioproduct)(?:s|[ _.]?(?:id|name|symbol))?"),
     "cell": re.compile(r"(?i)(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode|index))?|cb"),
-    "count": re.compile(r"(?i)(?:umi[ _.]?)?counts?|n?_?umis?|value|n|molecules"),
+    "count": re.compile(r"(?i)(?:umi[ _.]?)?counts?|n?_?umis?|value|n|(?:RSEC_Adjusted_)?molecules"),
 }
 _SAMPLE_TITLE = re.compile(r"(?i)(?:sample|batch|library|plate|donor)(?:[ _.]?(?:id|name))?|orig\.ident")
 _AFTER_SAMPLE = "\n"  # No name holds it.
+# The columns of one cell's table: its counts, the best first, and the other numbers that may stand beside them.
+_COUNT_TITLES = (
+    re.compile(r"(?i)(?:n_?)?umis?(?:[ _.]?counts?)?|molecules"),
+    re.compile(r"(?i)unstranded|(?:raw|expected|read)?[ _.]?counts?|(?:n_?|num)?reads"),
+)
+_MEASURE_TITLE = re.compile(
+    r"(?i)(?:tpm|[fr]pkm|cpm)\w*|(?:eff(?:ective)?_?)?length|forward|reverse|stranded\w*|(?:first|second)_?strand"
+)
 _FEATURECOUNTS_TITLES = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
 _STAR_FIRST_ROW = "N_unmapped"
 _STAR_COLUMNS = 4
@@ -45,14 +54,25 @@ def kind_of(outline: delimited.Outline) -> Kind | None:
         return "fragments"
     if _long_columns(outline) is not None:
         return "long"
-    is_star = header[0] == _STAR_FIRST_ROW and len(header) == _STAR_COLUMNS
-    is_featurecounts = header[:-1] == _FEATURECOUNTS_TITLES
-    is_name_and_number = len(header) == 2 and all(_NUMBER.fullmatch(row[1]) for row in rows)
-    names = [row[0] for row in rows]
-    is_htseq = all(map(_is_id_symbol_and_count, [header, *rows[:3]]))
-    if is_star or is_featurecounts or is_htseq or (is_name_and_number and not features.look_like_cells(names)):
-        return "one cell"
-    return None
+    return None if _one_cell_column(outline) is None else "one cell"
+
+
+def _one_cell_column(outline: delimited.Outline) -> int | None:
+    """The position of the counts, if the table is one cell's. Of STAR's three, it is the unstranded one."""
+    header = outline.header
+    rows = [row for row in outline.first_rows if len(row) == len(header)]
+    if header[0] == _STAR_FIRST_ROW and len(header) == _STAR_COLUMNS:
+        return 1
+    if header[:-1] == _FEATURECOUNTS_TITLES or all(map(_is_id_symbol_and_count, [header, *rows[:3]])):
+        return len(header) - 1
+    if len(header) > _WIDEST_NARROW_TABLE or features.look_like_cells([row[0] for row in rows]):
+        return None
+    numeric = [place for place in range(1, len(header)) if all(_NUMBER.fullmatch(row[place]) for row in rows)]
+    if len(header) == 2:
+        return 1 if numeric else None
+    counts = [place for known in _COUNT_TITLES for place in numeric if known.fullmatch(header[place])]
+    are_measures = all(place in counts or _MEASURE_TITLE.fullmatch(header[place]) for place in numeric)
+    return counts[0] if counts and are_measures else None
 
 
 def _is_id_symbol_and_count(row: list[str]) -> bool:
@@ -69,7 +89,7 @@ def _is_fragment(row: list[str]) -> bool:
 
 def _long_columns(outline: delimited.Outline) -> dict[str, int] | None:
     """The positions of the gene, the cell and the count, as umi_tools writes them by default."""
-    if len(outline.header) > _WIDEST_LONG_TABLE:
+    if len(outline.header) > _WIDEST_NARROW_TABLE:
         return None
     found = {}
     for role, known in _LONG_TITLES.items():
@@ -155,12 +175,15 @@ def _cells_of_samples(keys: list[str]) -> pd.DataFrame:
 
 
 def read_one_cell(path: Path, outline: delimited.Outline) -> pd.Series:
-    """Counts by gene, from STAR (its unstranded column), HTSeq or featureCounts."""
-    column = 1 if len(outline.header) == _STAR_COLUMNS else len(outline.header) - 1
+    """Counts by gene."""
+    column = _one_cell_column(outline)
+    assert column
     names = [line.partition(outline.separator)[0].strip('" ') for _, line in islice(outline.body(path), _NAMES_JUDGED)]
     if not features.look_like_features(names):
         raise NoCountMatrix(f"{path.name} is not a count table: it has one column of numbers, and names no genes.")
     table = pd.concat(_blocks(path, outline, column))
+    if table[0].nunique() <= len(table) / 2:
+        raise NoCountMatrix(f"{path.name} is not one cell's counts: its genes repeat. {IF_LONG}")
     return pd.Series(table[column].to_numpy(np.float32), table[0].to_numpy())
 
 

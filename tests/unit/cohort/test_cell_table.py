@@ -50,6 +50,12 @@ def test_a_cell_table_with_a_line_break_or_no_usable_column(tmp_path):
         table.require_use([None, "donor"])
 
 
+def test_a_cell_table_with_two_header_rows(tmp_path):
+    (tmp_path / "t.csv").write_text("names,,groups,\ncell,id,kind,batch\na,1,T,1\nb,2,B,2\n")
+    with pytest.raises(DatasetError, match="Give it one header row"):
+        CellTable.read(tmp_path / "t.csv")
+
+
 def test_a_digest_covers_what_decides_a_column_and_nothing_else():
     rows = pd.DataFrame({"cell": ["a", "b"], "batch": ["1", "2"], "sample": ["x", "x"], "note": ["p", "q"]})
 

@@ -54,6 +54,11 @@ def test_a_bad_table_names_the_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_a_study_has_one_name_in_either_unicode_form(tmp_path):
+    datasets = read(tmp_path, "path,study\na.h5ad,M\u00fcller\nb.h5ad,Mu\u0308ller")
+    assert {dataset.study for dataset in datasets} == {"M\u00fcller"}
+
+
 def test_two_datasets_with_one_name_are_refused(tmp_path, data):
     with pytest.raises(UsageError, match="2 datasets are named 'x'"):
         check_cohort(read(tmp_path, f"id,path\nx,{data}/a.h5ad\nx,{data}/b.h5ad"))

@@ -108,10 +108,10 @@ def test_ids_coordinates_and_totals_are_not_genes_on_either_side(tmp_path, trans
 
 def test_numbers_that_describe_the_cells_are_not_genes(tmp_path):
     described = dict.fromkeys(["age", "sex", "day", "timepoint", "dose", "lane", "well", "lib_size", "n_reads"], 3)
-    table_of(cells()).assign(**described, PC_1=0.25).to_csv(tmp_path / "x.csv")
+    table_of(cells()).assign(**described, CellType=2, patient=1, PC_1=0.25).to_csv(tmp_path / "x.csv")
     data, facts = loaded(tmp_path / "x.csv")
     assert list(data.var_names) == GENES
-    assert facts["notes"][0].endswith("well, lib_size and 2 more")
+    assert facts["notes"][0].endswith("well, lib_size and 4 more")
 
 
 @pytest.mark.parametrize("kind", [int, float])

@@ -17,7 +17,7 @@ def kinds(names):
 @pytest.mark.parametrize(
     "name",
     [
-        *("CD3_TotalSeqB.1", "TotalSeq_CD4", "AB_CD8", "CD19.AB"),
+        *("CD3_TotalSeqB.1", "TotalSeq_CD4", "AB_CD8", "CD19.AB", "MA0004.1_Arnt"),
         *("Unassigned_NoFeatures", "bad_struct", "no_match", "total_reads", "Total UMIs"),
     ],
 )

@@ -27,6 +27,10 @@ def test_spellings_of_one_level_become_the_most_frequent():
     assert len(notes) == 2
 
 
+def test_a_spreadsheets_failed_lookup_is_missing():
+    assert list(unify_spellings(["T cell", "#N/A", "#REF!", "#1"])[0]) == ["T cell", None, None, "#1"]
+
+
 def test_short_codes_keep_their_case():
     values, notes = unify_spellings(["AA", "Aa", "aa", "aa ", "aa"])
     assert list(values) == ["AA", "Aa", "aa", "aa", "aa"]

@@ -35,6 +35,13 @@ def test_symbols_that_r_has_rewritten_still_match(tmp_path):
     assert list(data.var_names[196:198]) == ["HLA-A", "7SK"]
 
 
+def test_names_made_of_an_id_and_a_symbol_match_by_the_id(tmp_path):
+    second = cells(1)
+    second.var_names = second.var["gene_ids"] + ".3_" + second.var_names
+    data = read_one(written(tmp_path, triplet(cells(0), "a_") | {"b.csv": csv_of(second)}))
+    assert same(data.X, sparse.vstack([cells(0).X, second.X]))
+
+
 def as_mouse(data):
     data.var["gene_ids"] = data.var["gene_ids"].str.replace("ENSG", "ENSMUSG")
     return data

@@ -145,6 +145,13 @@ def bd_rhapsody():
     return files | {f"s_{name}.csv": NOT_COUNTS for name in others}, A.X
 
 
+def bd_long_table(count_title="RSEC_Adjusted_Molecules"):
+    table = table_of(A).set_axis(range(500, 530)).rename_axis(index="Cell_Index", columns="Gene")
+    entries = table.stack().to_frame(count_title).assign(RSEC_Reads=9, Raw_Molecules=8, DBEC_Reads=7, DBEC_Molecules=1)
+    files = {"s_Expression_Data.st": b"####\n" + entries.to_csv(sep="\t").encode()}
+    return files | {"s_Expression_Data_Unfiltered.st": NOT_COUNTS, "s_RSEC_ReadsPerCell.csv": NOT_COUNTS}, A.X
+
+
 def cellbender():
     files = {"s.h5": h5_of(with_droplets(A)), "s_filtered.h5": h5_of(A), "s_posterior.h5": NOT_COUNTS}
     return files | {"s_cell_barcodes.csv": lines_of(A.obs_names)}, A.X
@@ -191,7 +198,7 @@ def featurecounts():
     [
         *(cell_ranger, cell_ranger_2_in_archives, cell_ranger_multi, starsolo, starsolo_velocyto_alone),
         *(kb_nac_without_total, kb_lamanno, alevin_fry, parse, bd_rhapsody, cellbender, cosmx, xenium),
-        *(star, htseq, featurecounts),
+        *(star, htseq, featurecounts, bd_long_table),
     ],
 )
 def test_a_pipelines_output_gives_each_cell_once_and_accounts_for_every_file(tmp_path, layout):
@@ -253,6 +260,21 @@ def test_the_advice_for_a_long_table_with_unknown_titles_gives_its_counts(tmp_pa
         read(tmp_path)
     (tmp_path / "x.csv").write_text("gene,cell,count\n" + rows)
     assert same(loaded(tmp_path)[0].X, np.diag([1, 2]))
+
+
+def test_a_long_table_with_several_unknown_numbers_is_not_a_matrix(tmp_path):
+    with pytest.raises(DatasetError, match="the names of its rows repeat"):
+        read(written(tmp_path, bd_long_table("much")[0]))
+
+
+@pytest.mark.parametrize("suffixes", [("-S", "-U", "-A"), ("", "-I")])
+def test_other_names_for_a_genes_splicing_states(tmp_path, suffixes):
+    files = {"quants_mat.mtx": mtx_of(sparse.hstack([EXONS.X, INTRONS, 0 * A.X][: len(suffixes)]))}
+    files["quants_mat_rows.txt"] = lines_of(A.obs_names)
+    files["quants_mat_cols.txt"] = lines_of(gene + suffix for suffix in suffixes for gene in GENES)
+    data, _ = loaded(written(tmp_path, files))
+    assert same(data.X, A.X)
+    assert list(data.var_names) == GENES
 
 
 def test_cosmx_cells_match_their_metadata(tmp_path):

@@ -96,6 +96,56 @@ def test_molecules_come_before_reads(tmp_path, names):
     assert same(loaded(written(tmp_path, {names[0]: csv_of(A), names[1]: csv_of(reads)}))[0].X, A.X)
 
 
+def test_counts_come_before_their_zeros_and_ones(tmp_path):
+    assert same(loaded(written(tmp_path, {"a.csv": csv_of(with_counts(A, A.X > 0)), "b.csv": csv_of(A)}))[0].X, A.X)
+
+
+def three_samples():
+    return {name: named(cells(seed, 60), BARCODES[60 * seed :][:60]) for seed, name in enumerate("abc")}
+
+
+@pytest.mark.parametrize(
+    ("n_each", "wanted"), [(8, "a.h5 b.h5 c.h5"), (25, "a.h5 b.h5 c.h5"), (55, "a.h5 b.h5 c.h5"), (60, "merged.h5ad")]
+)
+def test_an_annotated_merge_is_read_only_if_it_has_every_cell_of_its_samples(tmp_path, n_each, wanted):
+    parts = three_samples()
+    merged = anndata.concat([part[:n_each] for part in parts.values()], merge="same")
+    merged.obs["cell_type"] = "T"
+    merged.write_h5ad(tmp_path / "merged.h5ad")
+    data, facts = loaded(written(tmp_path, {f"{name}.h5": h5_of(part) for name, part in parts.items()}))
+    assert (data.n_obs, facts["files_read"]) == (180, wanted.split())
+
+
+def test_a_subset_is_known_although_other_cells_share_barcodes_by_chance(tmp_path):
+    chance = named(cells(1, 20, depth=0.2), BARCODES[40:60])
+    own = named(cells(2, 90), BARCODES[200:290])
+    whole = cells(0, 150)
+    files = {"s.h5": h5_of(whole), "t.h5": h5_of(anndata.concat([whole[:40], chance, own], merge="same"))}
+    with pytest.raises(DatasetError, match="cells in common"):
+        read(written(tmp_path, files))
+
+
+def test_the_advice_on_overlapping_files_keeps_the_other_samples(tmp_path):
+    whole = cells(0, 120)
+    files = {"early.csv": csv_of(whole[:75]), "late.csv": csv_of(whole[50:]), "other.csv": csv_of(cells(1))}
+    with pytest.raises(DatasetError, match="25 cells in common") as refusal:
+        read(written(tmp_path, files))
+    assert {loaded(tmp_path, files=pattern)[0].n_obs for pattern in advised_patterns(refusal.value)} == {105, 100}
+
+
+def test_a_librarys_subsets_do_not_become_its_batches(tmp_path):
+    whole = cells(0, 100)
+    files = {"s.h5": h5_of(whole), "T.csv": csv_of(whole[:50]), "B.csv": csv_of(whole[50:90])}
+    assert loaded(written(tmp_path, files))[1]["files_read"] == ["s.h5"]
+
+
+def test_gene_activities_are_not_a_multiomes_rna(tmp_path):
+    peaks = table_of(A).set_axis([f"chr1:{number}000-{number}500" for number in range(1, 201)], axis=1)
+    written(tmp_path, {"peaks.csv": peaks.to_csv().encode(), "GeneScores.csv": csv_of(cells(1))})
+    assert "gene activities" in loaded(tmp_path)[1]["files_not_read"]["GeneScores.csv"]
+    assert same(loaded(tmp_path, files="GeneScores*")[0].X, cells(1).X)
+
+
 def test_cells_that_were_numbered_anew_are_read_once(tmp_path):
     some = named(A[:4:-1, :20:-1], [f"cell{number}" for number in range(25)])
     data, facts = loaded(written(tmp_path, {"s.h5": h5_of(A), "figure.csv": csv_of(some)}))
@@ -144,6 +194,22 @@ def test_a_deep_plate_is_cells_but_as_many_deep_days_are_bulk(tmp_path):
         assert loaded(written(tmp_path / names[0], files))[0].n_obs == n_cells
 
 
+@pytest.mark.parametrize(
+    ("names", "dropouts", "is_read"),
+    [
+        ([f"patient{number}" for number in range(30)], 0, False),
+        ([f"library_{barcode[:8]}" for barcode in BARCODES[:6]], 0, False),
+        ([f"patient{number}" for number in range(30)], 0.3, True),
+    ],
+)
+def test_deep_columns_that_lack_only_rare_genes_are_bulk(tmp_path, names, dropouts, is_read):
+    rng = np.random.default_rng(0)
+    means = np.repeat([20_000, 0.2], [60, 140])
+    counts = rng.poisson(means, (len(names), 200)) * (rng.random((len(names), 200)) >= dropouts)
+    files = {"droplets.csv": csv_of(A), "deep.csv": pd.DataFrame(counts, names, GENES).T.to_csv().encode()}
+    assert ("deep.csv" in loaded(written(tmp_path, files))[1]["files_read"]) == is_read
+
+
 def test_a_few_deep_cells_are_kept_beside_many_like_them(tmp_path):
     many = named(cells(0, depth=500), [f"a{number}" for number in range(30)])
     few = named(cells(1, 10, depth=500), [f"b{number}" for number in range(10)])
@@ -176,6 +242,46 @@ def test_bulk_and_lengths_among_single_cells_files_are_listed(tmp_path):
     assert all("a bulk library, or the genes' lengths" in facts["files_not_read"][f"{n}.txt"] for n in others.index)
 
 
+@pytest.mark.parametrize(("other", "factor"), [("reads", 3), ("fpkm", 1.37), ("htseq.counts", 1)])
+def test_a_cell_with_two_files_is_read_once(tmp_path, other, factor):
+    table = table_of(named(A, WELLS[:30]))
+    files = file_of_each(table, "{}_umi.txt") | file_of_each(table * factor, f"{{}}_{other}.txt")
+    data, facts = loaded(written(tmp_path, files))
+    assert same(data[table.index].X, A.X)
+    assert (data.n_obs, len(facts["files_not_read"])) == (30, 30)
+
+
+@pytest.mark.parametrize(
+    ("titles", "row"),
+    [
+        ("gene reads umis", "{gene} 99 {n}"),
+        ("gene unstranded forward reverse", "{gene} {n} 1 2"),
+        ("id symbol count", "{gene} name {n}"),
+        ("gene_id length effective_length expected_count TPM", "{gene} 900 700 {n}.00 1.25"),
+    ],
+)
+def test_the_columns_of_one_cells_file_are_not_cells(tmp_path, titles, row):
+    files = {}
+    for cell, counts in table_of(named(A[:3], WELLS[:3])).iterrows():
+        files[f"{cell}.txt"] = lines_of([titles, *(row.format(gene=gene, n=n) for gene, n in counts.items())])
+    assert same(loaded(written(tmp_path, files))[0].X, A.X[:3])
+
+
+def test_a_cells_exons_and_introns_in_its_own_folder_are_added_up(tmp_path):
+    files = {}
+    for name, part in {"exon": EXONS, "intron": INTRONS}.items():
+        files |= file_of_each(table_of(named(part[:4], WELLS[:4])), f"{{}}/{name}.txt")
+    data, _ = loaded(written(tmp_path, files))
+    assert same(data.X, A.X[:4])
+    assert list(data.obs_names) == WELLS[:4]
+
+
+def test_long_tables_with_an_unknown_title_are_not_one_cell_each(tmp_path):
+    entries = table_of(named(A, WELLS[:30])).rename_axis(index="well", columns="gene").T.stack().rename("count")
+    with pytest.raises(DatasetError, match="title its columns gene, cell and count"):
+        read(written(tmp_path, dict.fromkeys(["a.csv", "b.csv"], entries.to_csv().encode())))
+
+
 def test_htseq_files_with_symbols(tmp_path):
     files = {}
     for number, counts in enumerate(A.X[:3].toarray().astype(int)):
@@ -190,3 +296,10 @@ def test_missing_values_in_a_matrixs_cell_metadata(tmp_path):
     files = triplet(A[:3], suffix="")
     files["barcodes.tsv"] = lines_of(["barcode\tcell_type", *map("{}\t{}".format, BARCODES, ["T", "NA", ""])])
     assert list(loaded(written(tmp_path, files))[0].obs["cell_type"].isna()) == [False, True, True]
+
+
+@pytest.mark.parametrize(("listed", "notes"), [("30.0", []), ("31.0", ["lists 31"]), ("1,200", ["as a plain number"])])
+def test_listed_cells_are_compared_or_a_note_says_why_not(tmp_path, listed, notes):
+    _, facts = loaded(written(tmp_path, {"s.h5": h5_of(A)}), listed_cells=listed)
+    assert len(facts["notes"]) == len(notes)
+    assert all(map(str.endswith, facts["notes"], notes))
