@@ -145,8 +145,8 @@ def _holds_all_droplets(sample: Sample) -> bool:
     if len(totals) < 1000:
         return False
     if sample.named_unfiltered:
-        return np.median(totals) < _EMPTY_BELOW and (totals >= _EMPTY_BELOW).sum() >= 20
-    return np.median(totals) <= 10 and (totals >= 5 * _EMPTY_BELOW).sum() >= 20
+        return bool(np.median(totals) < _EMPTY_BELOW and (totals >= _EMPTY_BELOW).sum() >= 20)
+    return bool(np.median(totals) <= 10 and (totals >= 5 * _EMPTY_BELOW).sum() >= 20)
 
 
 def _batch_by_library(sample: Sample) -> None:

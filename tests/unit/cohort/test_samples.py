@@ -294,12 +294,11 @@ def test_htseq_files_with_symbols(tmp_path):
 
 def test_missing_values_in_a_matrixs_cell_metadata(tmp_path):
     files = triplet(A[:3], suffix="")
-    files["barcodes.tsv"] = lines_of(["barcode\tcell_type", *map("{}\t{}".format, BARCODES, ["T", "NA", ""])])
+    files["barcodes.tsv"] = "barcode\tcell_type\n{}\tT\n{}\tNA\n{}\t\n".format(*BARCODES[:3]).encode()
     assert list(loaded(written(tmp_path, files))[0].obs["cell_type"].isna()) == [False, True, True]
 
 
 @pytest.mark.parametrize(("listed", "notes"), [("30.0", []), ("31.0", ["lists 31"]), ("1,200", ["as a plain number"])])
 def test_listed_cells_are_compared_or_a_note_says_why_not(tmp_path, listed, notes):
     _, facts = loaded(written(tmp_path, {"s.h5": h5_of(A)}), listed_cells=listed)
-    assert len(facts["notes"]) == len(notes)
-    assert all(map(str.endswith, facts["notes"], notes))
+    assert all(map(str.endswith, facts["notes"], notes, strict=True))
