@@ -17,7 +17,7 @@ from tests.mlflow_runs import runs_in
 
 def arguments(data, out, step=1):
     files = [data / name for name in ("a.h5ad", "b.h5ad", "peaks.h5ad")][::step]
-    methods, seeds = (",".join(names[::step]) for names in (["ccvgae", "vae", "pca", "lsi"], ["0", "1"]))
+    methods, seeds = (",".join(names[::step]) for names in (["couvae", "vae", "pca", "lsi"], ["0", "1"]))
     return [
         "run",
         *map(str, files),
@@ -46,7 +46,13 @@ def calm(tmp_path_factory, data):
 
 def interrupt(data, out, signal_number, moment, whole_family=False):
     """Signal the driver when `moment` holds. Returns its exit code and the processes that it had started."""
-    driver = psutil.Popen([*SCSWEEP, *arguments(data, out)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    driver = psutil.Popen(
+        [*SCSWEEP, *arguments(data, out)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        # A shell starts its background jobs with this signal ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     wait_for(moment)
     family = driver.children(recursive=True)
     driver.send_signal(signal_number)
@@ -96,7 +102,7 @@ def test_sigkill_at_any_moment_loses_and_repeats_nothing(tmp_path, data, calm):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_cleanly_with_partial_results(tmp_path, data, number):
-    code, family = interrupt(data, tmp_path, number, lambda: shards(tmp_path, "scores"))
+    code, family = interrupt(data, tmp_path, number, lambda: len(shards(tmp_path, "scores")) >= 8)
     assert code == 128 + number
     wait_for(lambda: all(map(gone, family)), 5)
     counts = json.loads(cli("status", tmp_path, "--json").stdout)

@@ -97,7 +97,7 @@ def test_a_request_that_no_node_can_meet_fails_alone_and_others_are_granted(tmp_
     reasons = results.cells().set_index("method")["reason"]
     assert "No node can give 3 CPU, 1 GB: they offer at most 2 CPUs" in reasons["ica"]
     assert "No node can give 1 CPU, 1e+06 GB" in reasons["pca"]
-    assert reasons["wide"] is None
+    assert results.status()["ok"] == 1
 
 
 def wrapped(error):

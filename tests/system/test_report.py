@@ -98,7 +98,7 @@ def downloaded(page):
 def test_the_answer_and_the_method_pages_equal_compare(page, results):
     ranks = results.rank()
     assert f"{ranks['method'][0]} leads" in page.locator(".lead").inner_text()
-    assert [row[:2] for row in rows(page)] == [[r.method, f"{r.mean_rank:.2f}"] for r in ranks.itertuples()]
+    assert [row[:2] for row in rows(page)] == [[r.method, f"{r.score:.3f}"] for r in ranks.itertuples()]
     assert "…/weights.pt" in page.locator("#failures + details").inner_text()
     page.locator("table").get_by_role("link", name="ica").click()
     shown = {
@@ -121,7 +121,7 @@ def test_search_filter_sort_and_download_datasets(page):
     assert downloaded(page).splitlines()[1].startswith('"\'=1+1","rna","mouse","</select><b>",80,1000,0')
     page.get_by_role("link", name=FORMULA).click()
     assert page.locator("h1").inner_text() == FORMULA
-    assert page.locator(".maps img").count() == 7
+    assert page.locator(".maps img").count() == 8
 
 
 def test_the_explorer_averages_like_compare_and_drills_down(page, results):
@@ -141,7 +141,8 @@ def test_the_explorer_averages_like_compare_and_drills_down(page, results):
         .query("dataset == @SCRIPT and metric == 'ari' and method in ['pca', 'ica']")
         .sort_values("value")
     )
-    assert [[row[0], row[4]] for row in rows(page)] == [[v.method, f"{v.value:.3f}"] for v in values.itertuples()]
+    ari = [title.strip() for title in page.locator("thead th").all_text_contents()].index("ari")
+    assert [[row[0], row[ari]] for row in rows(page)] == [[v.method, f"{v.value:.3f}"] for v in values.itertuples()]
     page.get_by_role("link", name="Open this dataset").click()
     assert page.locator("h1").inner_text() == SCRIPT
     assert json.loads(page.locator("script[type='application/ld+json']").text_content())["name"] == SCRIPT
@@ -201,5 +202,5 @@ def test_local_paths_lose_their_folders(results, text, shown):
 def test_a_sweep_with_nothing_finished_and_one_of_the_first_format(results, tmp_path):
     shutil.copy(results.path / "sweep.json", tmp_path)
     assert "Nothing can be ranked yet" in scsweep.load(tmp_path).report().read_text()
-    assert "21 pending" in cli("compare", tmp_path).stdout
+    assert "24 pending" in cli("compare", tmp_path).stdout
     assert "pca" in scsweep.load(Path(__file__).parents[1] / "stored/0.1.0").report(tmp_path / "old").read_text()
