@@ -8,7 +8,11 @@ from dataclasses import dataclass
 
 _START = r"(?:^|(?<=/))"
 _OUTS = rf"(?:{_START}outs/)?"
-_ANALYSIS = r"analysis/(?:clustering|diffexp|enrichment|lsa|pca|tsne|umap)/.*"
+_ANALYSIS = (
+    r"analysis/(?:clustering|diffexp|dimensionality_reduction|enrichment|feature_linkage"
+    r"|lsa|pca|tf_analysis|tsne|umap)/.*"
+)
+_ALL_BARCODES = re.compile(r"(?i)(?<![a-z])(?:raw|unfiltered)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,14 @@ class Pipeline:
 
     def search(self, path: str) -> re.Match[str] | None:
         return re.search(self.matrix, path)
+
+    def is_unfiltered(self, path: str) -> bool:
+        """By the pipeline's own words, since a sample may be called "raw"."""
+        found = self.search(path)
+        if found is None:
+            return False
+        sample = found.groupdict().get("sample", "")
+        return _ALL_BARCODES.search(found[0].replace(sample, "")) is not None
 
 
 PIPELINES = (
@@ -127,9 +139,9 @@ PIPELINES = (
     ),
     Pipeline(
         "BD Rhapsody",
-        matrix=r"(?:RSEC|DBEC)_(?:Mols|Reads)PerCell(?:_Unfiltered)?(?:_MEX)?",
-        prefer=(r"MolsPerCell", r"^(?!.*_Unfiltered)", r"RSEC_"),
-        rule="molecules come before reads, filtered before unfiltered, and RSEC before DBEC",
+        matrix=r"(?:RSEC|DBEC)_(?:Mols|Reads)PerCell(?:_Unfiltered)?(?:_MEX)?|Expression_Data(?:_Unfiltered)?(?=\.st)",
+        prefer=(r"MolsPerCell", r"^(?!.*ReadsPerCell)", r"^(?!.*_Unfiltered)", r"RSEC_"),
+        rule="MolsPerCell comes first, filtered before unfiltered, and RSEC before DBEC",
         side_files=r"(?:Sample_Tag_\w+|Metrics_Summary|Bioproduct_Stats|UMI_Adjusted_Stats|VDJ_\w+)\.csv(?:\.gz)?",
     ),
     Pipeline(

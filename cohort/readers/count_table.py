@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from scsweep.cohort import features
-from scsweep.cohort.counts import NoCountMatrix
+from scsweep.cohort.counts import GENES_DETECTED_IN_BULK, NoCountMatrix, far_beyond_the_cells, share_of_genes_detected
 from scsweep.errors import DatasetError
 from scsweep.util import delimited
 
@@ -24,9 +24,16 @@ _FEWEST_COLUMNS_OF_A_MATRIX = 20
 _NAMES_SHOWN = 8
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?|NA|NaN|nan|")
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+_WHOLE_NUMBER = re.compile(r"\d+(?:\.0*)?")
+_CONTIG = r"#?(?:chr|chrom|chromosome(?:_name)?|seqnames?|contig)"
+_START = r"(?:chrom|gene[ _.]?|peak[_.]?)?start(?:[_.]pos(?:ition)?)?"
+_END = r"(?:chrom|gene[ _.]?|peak[_.]?)?(?:end|stop)(?:[_.]pos(?:ition)?)?"
+_COMPONENT = re.compile(r"(?i)pc_\d+")
 _DESCRIPTIVE = re.compile(
-    r"(?i)start|end|(?:gene_?)?length|entrez.*|gene_?id|chr(?:om)?|strand|(?:row ?|grand )?(?:total|sum)"
-    r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[_.](?:area|type|label)|(?:\w+[_.])?clusters?"
+    rf"(?i){_CONTIG}|{_START}|{_END}|(?:gene_?|transcript_)?length|width|entrez.*|gene_?id|strand"
+    r"|(?:row ?|grand )?(?:total|sum)|mean|average|age|sex|day|time(?:[_.]?point)?|dose|replicate|lane|well|condition"
+    r"|lib(?:rary)?[_.]?size|n_?reads|patient|subject|tissue|genotype|treatment|group|stage|phase|class|doublets?"
+    r"|batch|label|sample|donor|plate|fov|slide|area|volume|cell[ _.]?(?:area|type|label)|(?:\w+[_.])?clusters?"
     r"|(?:cell|sample|donor|patient|batch|slide|entity)id|\w+[_.](?:id|index)|leiden|louvain|orig\.ident"
     r"|[xyz]|[xyz][_.](?:centroid|coord\w*|global\w*|local\w*|pos\w*)|(?:center|centroid|pos|coord)[_.]?[xyz]\w*"
     r"|(?:umap|t[_-]?sne)[_.]?[123xy]|n(?:count|feature)_\w+|n_?(?:umis?|genes?|counts|cells)(?:_by_counts)?"
@@ -34,6 +41,7 @@ _DESCRIPTIVE = re.compile(
     r"|(?:array_|image|pxl_)(?:row|col)\w*|(?:spatial|pc)_\d+"
 )
 _FEATURE_WORD = r"(?:gene|feature|peak|symbol|ensembl)(?:s|[ _.]?(?:id|name|symbol)s?)?"
+_GENE_WORD = r"symbol|gene(?:[ _.]?(?:name|symbol))?"
 _CELL_WORD = r"(?:cell|barcode)(?:s|[ _.]?(?:id|name|barcode|index)s?)?|fov"
 _NAMING = re.compile(rf"(?i)|id|index|x|v1|row.?names?|unnamed: 0|{_FEATURE_WORD}|{_CELL_WORD}")
 _SUMMARY_ROW = re.compile(r"(?i)(?:grand |sub)?total|sum")
@@ -48,9 +56,11 @@ def count_columns(outline: delimited.Outline) -> np.ndarray:
     rows = [row for row in outline.first_rows if len(row) == len(outline.header)]
 
     def holds_counts(position: int, name: str) -> bool:
+        values = [row[position] for row in rows]
+        if _COMPONENT.fullmatch(name):  # Also a name for plasma cells.
+            return all(map(_WHOLE_NUMBER.fullmatch, values))
         if _DESCRIPTIVE.fullmatch(name) or (position == 0 and _NAMING.fullmatch(name)):
             return False
-        values = [row[position] for row in rows]
         numbers = sum(_NUMBER.fullmatch(value) is not None for value in values)
         return any(values) and numbers > len(values) / 2
 
@@ -73,7 +83,7 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
     if not _mostly_counts(counted):
         raise NoCountMatrix(
             f"{path.name} is not a count table: most of its columns hold text, or describe its rows. "
-            "If it lists datasets, give it a 'path' column."
+            f"{narrow_tables.IF_LONG} If it lists datasets, give it a 'path' column."
         )
     header = np.array(outline.header, object)
     across = list(header[counted])
@@ -88,6 +98,8 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
     rows, corner = _named_rows(described)
     if (rows.index == "").all():
         raise fault(f"{path.name} has no names for its rows. Put them in the first column.")
+    if len(across) < _FEWEST_COLUMNS_OF_A_MATRIX and rows.index.nunique() <= len(rows) / 2:
+        raise fault(f"{path.name} is not a count table: the names of its rows repeat. {narrow_tables.IF_LONG}")
     orientation = orientation or _orientation(path, list(rows.index), across, corner, known_features)
     left_out = _rows_without_counts(rows.index, orientation, corner)
     matrix = sparse.vstack(blocks, "csr")[~left_out]
@@ -101,10 +113,27 @@ def read_dense(path: Path, orientation: str | None, known_features: frozenset[st
             f"{path.name} would have barcodes for genes, such as '{data.var_names[0]}'. Check --orientation."
         )
     others = {"rows": list(rows.index[left_out]), "columns": [title for title in rows if _DESCRIPTIVE.fullmatch(title)]}
-    notes = [
-        f"these {side} are not counts: {', '.join(names[:_NAMES_SHOWN])}" for side, names in others.items() if names
-    ]
+    not_cells = _not_cells(data)
+    if not_cells.any():
+        others["rows" if orientation == "cells-in-rows" else "columns"] += list(data.obs_names[not_cells])
+        data = data[~not_cells].copy()
+    notes = [f"these {side} are not counts of cells: {_listed(names)}" for side, names in others.items() if names]
     return Reading(Parts.of(data, path.name), "table", orientation, notes)
+
+
+def _listed(names: list[str]) -> str:
+    shown = ", ".join(names[:_NAMES_SHOWN])
+    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN} more"
+
+
+def _not_cells(data: AnnData) -> np.ndarray:
+    """A mask of what stands among the cells, but describes the genes or is a bulk library."""
+    if not features.look_like_barcodes(data.obs_names):
+        return far_beyond_the_cells(data.X)
+    # A few cells of another protocol may stand among droplets. They are numbered, and lack many genes.
+    is_numbered = data.obs_names.str.contains(r"\d")
+    has_dropouts = share_of_genes_detected(data.X) < GENES_DETECTED_IN_BULK
+    return features.odd_among_barcodes(data.obs_names) & ~(is_numbered & has_dropouts)
 
 
 def _rows_without_counts(names: pd.Index, orientation: str, corner: str) -> np.ndarray:
@@ -135,10 +164,14 @@ def _named_rows(described: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     details = described.drop(columns="", errors="ignore")
     if "fov" in by_title and "cell_id" in by_title:  # CosMx numbers the cells within each field of view.
         return details.set_axis((by_title["fov"] + "_" + by_title["cell_id"]).to_numpy()), "fov"
-    if titles[0] in ("chr", "chrom") and "start" in by_title and "end" in by_title:
-        return details.set_axis(
-            (by_title[titles[0]] + ":" + by_title["start"] + "-" + by_title["end"]).to_numpy()
-        ), "peak"
+    place = [title for title in titles if title][:3]
+    if re.fullmatch(f"{_CONTIG} {_START} {_END}", " ".join(place)):
+        for title, names in by_title.items():
+            are_genes = re.fullmatch(_GENE_WORD, title) or features.look_like_genes(names)
+            if are_genes and names.nunique() > 0.95 * len(names):  # The gene nearest to each peak would repeat.
+                return details.set_axis(names.to_numpy()), "gene"
+        contig, start, end = (by_title[title] for title in place)
+        return details.set_axis((contig + ":" + start + "-" + end).to_numpy()), "peak"
     position = 1 if _starts_with_row_numbers(described) else 0
     rest = described.iloc[:, position + 1 :].drop(columns="", errors="ignore")
     return rest.set_axis(described.iloc[:, position].to_numpy()), described.columns[position]
@@ -182,7 +215,8 @@ def _first_fault(path: Path, outline: delimited.Outline, counted: np.ndarray, bl
         for name, value, numeric in zip(outline.header, row, counted, strict=True):
             if numeric and not _PLAIN_NUMBER.fullmatch(value):
                 return (
-                    f"{path.name}, line {number}, column '{name}': {value!r} is not a count. Write plain whole numbers."
+                    f"{path.name}, line {number}, column '{name}': {value!r} is not a count. "
+                    "Write plain whole numbers, or remove the line if it holds labels or units."
                 )
     return f"{path.name} cannot be read from line {block[0][0]} on. Check its quotes and numbers."
 
