@@ -140,6 +140,6 @@ def _exchange(folder):
 
 def _score(suite, folder):
     settings = {"n_features": 300, "n_pcs": 8}
-    scores = scsweep.score(simulated(), suites=[suite.name], controls=False, settings=settings)["z"]
+    scores = scsweep.score(simulated(), suites=[suite.name], keep_key="batch", controls=False, settings=settings)["z"]
     names = [metric.name for metric in suite.metrics if not metric.name.startswith(CHAOTIC)]
     return {name: "undefined" if np.isnan(scores[name]) else [float(scores[name])] for name in names}
