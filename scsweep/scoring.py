@@ -153,6 +153,7 @@ def _open(data: Any, reading: Mapping[str, Any]) -> tuple[H5adSource, Dataset]:
 def _prepare(source: H5adSource, record: DatasetRecord, request: ScoreRequest) -> tuple[Prepared, dict[str, Any]]:
     """The matrices, and what each suite needs from the counts."""
     prepared = prepare_dataset(source, [record], Needs(request.suites, request.scoring))
+    _warn(prepared.matrices.notes)
     from_counts = {
         suite.name: prepared.from_counts[from_counts_key(record, suite.from_counts)]
         for suite in request.suites

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.columns import USUAL_COLUMNS, choose_columns
+from scsweep.cohort.columns import BATCH, USUAL_COLUMNS, choose_columns
 from scsweep.cohort.dataset import Dataset
 from scsweep.cohort.levels import spelling_notes
 from scsweep.errors import DatasetError
@@ -22,7 +22,7 @@ from scsweep.util.threads import pinned
 
 from .prepare.recipe import Recipe
 from .score.declaration import Suite, load_function
-from .score.inputs import Columns, CountsInput, encode_columns, only_roles
+from .score.inputs import Columns, CountsInput, codes_of, encode_columns, only_roles
 from .score.settings import Scoring
 from .store.keys import from_counts_key
 from .store.manifest import DatasetRecord
@@ -46,6 +46,9 @@ def resolve_dataset(
         recipe = recipe.model_copy(update={"min_features": dataset.min_features})
     if dataset.modality:
         recipe = recipe.for_modality(dataset.modality)
+    lacks_batches = recipe.features_by_batch and BATCH not in columns
+    if lacks_batches:
+        recipe = recipe.model_copy(update={"features_by_batch": False})
 
     record = describe_dataset(dataset)
     record.columns = columns
@@ -60,6 +63,8 @@ def resolve_dataset(
         record.cell_table = str(dataset.cell_table)
         record.table_digests = {name: table.digest(name) for name in columns.values() if name in table_columns}
     record.notes = [note for name in columns.values() for note in spellings.get(name, ())]
+    if lacks_batches:
+        record.notes.append("it has no batch column, so its genes are chosen over all cells")
     return record
 
 
@@ -122,8 +127,9 @@ def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs:
     first = records[0]
     recipe = Recipe(**first.recipe)
     raw = read_dataset_counts(source, first)
+    batches = codes_of(columns_of(read_dataset_cells(source, first)), BATCH) if recipe.features_by_batch else None
     with pinned():
-        matrices = prepare(raw, str(first.modality), recipe)
+        matrices = prepare(raw, str(first.modality), recipe, batches)
 
     cells = {}
     from_counts: dict[str, Any] = {}
@@ -144,6 +150,7 @@ def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs:
         "cells": matrices.counts.shape[0],
         "features": matrices.counts.shape[1],
         "counts_from": raw.location,
+        "selection_notes": list(matrices.notes),
     }
     matrices = replace(matrices, stored=read_embeddings(source, needs.obsm), raw=raw if needs.all_counts else None)
     return PreparedDataset(matrices, cells, from_counts, summary)

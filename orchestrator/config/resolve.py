@@ -51,7 +51,7 @@ class Configuration:
 def configure(sweep: Sweep) -> Configuration:
     preset = _chosen_preset(sweep)
     defaults = preset.settings if preset else {}
-    settings = SettingsRouter(sweep.settings)
+    settings = SettingsRouter(_with_gene_list_located(sweep))
     grid = SettingsRouter(sweep.grid)
     methods: dict[str, PackedMethod] = {}
     only_on: dict[str, str | None] = {}
@@ -83,6 +83,15 @@ def configure(sweep: Sweep) -> Configuration:
     settings.refuse_unused()
     grid.refuse_unused("setting of a method in grid")
     return configuration
+
+
+def _with_gene_list_located(sweep: Sweep) -> dict[str, Any]:
+    return {
+        name: sweep.locate(value)
+        if name.removeprefix("prepare.") == "selected_genes" and isinstance(value, str)
+        else value
+        for name, value in sweep.settings.items()
+    }
 
 
 def _chosen_preset(sweep: Sweep) -> Preset | None:

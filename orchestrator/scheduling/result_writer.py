@@ -74,6 +74,8 @@ class ResultWriter:
             self._store.write("skips", key, pa.table({"reason": [outcome.skipped]}), info)
         elif stage == "prepare":
             self._write_cells(outcome.value, info)
+            for note in info.get("selection_notes", ()):
+                self._warn(f"{attempt.task.run.dataset}: {note}.")
         elif stage == "embed":
             self._write_embedding(key, outcome.value, info)
         else:

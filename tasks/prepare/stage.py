@@ -7,17 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from scsweep.cohort.counts import Counts
-from scsweep.errors import DatasetError
 from scsweep.methods.contract import Data, Input
 
 from .components import components
 from .filters import kept_cells
 from .kernels import Values, moments, row_sums, submatrix, transformed, z_scores
 from .recipe import Recipe
-from .variable_features import most_variable, seurat_dispersion, seurat_v3_variance
-
-_MIN_FEATURES = 5
-_MAX_SELECTED_SHARE = 0.8
+from .selection import Selector
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,8 @@ class Prepared:
     """Entries of the file's `obsm`, unfiltered. Only the method that each one stands for sees it."""
     raw: Counts | None = None
     """The whole file, where some method asks for ``all_counts``."""
+    notes: tuple[str, ...] = ()
+    """What the selection of features left out, for the user."""
 
     @classmethod
     def without_counts(cls, n_cells: int) -> Prepared:
@@ -80,29 +78,22 @@ class Prepared:
         return Data(matrix, self.pcs[rows], self.modality, features.copy(), batches, self.depth[rows])
 
 
-def prepare(raw: Counts, modality: str, recipe: Recipe) -> Prepared:
-    """Filter, normalise, select features and reduce. `recipe` is resolved for the modality."""
-    assert recipe.n_features is not None
+def prepare(raw: Counts, modality: str, recipe: Recipe, batches: np.ndarray | None = None) -> Prepared:
+    """Filter, normalise, select features and reduce. `recipe` is resolved for the modality.
+
+    `batches` has a code for each of the file's cells, and is read only under `features_by_batch`.
+    """
     matrix = raw.matrix
     cells = kept_cells(raw, modality, recipe)
     of_counts = moments(matrix, cells)
     detected = np.where(of_counts.detected >= recipe.min_cells, of_counts.detected, 0)
     kept = np.flatnonzero(detected)
-    n_selected = min(recipe.n_features, int(_MAX_SELECTED_SHARE * len(kept)))
-    if n_selected < _MIN_FEATURES:
-        raise DatasetError(f"Only {len(kept)} features are seen in at least {recipe.min_cells} cells. Lower min_cells.")
 
     depth = row_sums(matrix, detected > 0, binary=modality == "atac")
     rarity = len(cells) / np.maximum(detected, 1)
     lognorm_values = _lognorm_values(depth, rarity, modality, recipe)
-    if modality == "atac":
-        variability = moments(matrix, cells, lognorm_values).variance[kept]
-    elif recipe.selection == "seurat_v3":
-        variability = seurat_v3_variance(matrix, cells, kept, of_counts)
-    else:
-        _, mean, variance = moments(matrix, cells, lognorm_values._replace(log1p=False))
-        variability = seurat_dispersion(mean[kept], variance[kept])
-    selected = most_variable(kept, variability, n_selected)
+    selector = Selector(raw, recipe, cells, kept, of_counts, lognorm_values)
+    selected = selector.select(modality, batches)
 
     counts = submatrix(matrix, cells, selected)
     lognorm = normalised(counts, depth[cells], modality, recipe, rarity[selected])
@@ -119,6 +110,7 @@ def prepare(raw: Counts, modality: str, recipe: Recipe) -> Prepared:
         depth=depth[cells],
         clip=recipe.clip,
         n_cells_read=matrix.shape[0],
+        notes=tuple(selector.notes),
     )
 
 

@@ -49,3 +49,21 @@ def seurat_dispersion(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     alone_in_bin = bins.transform("count") == 1
     scores = scores.mask(alone_in_bin, 1)
     return scores.where(dispersion.notna()).fillna(-np.inf).to_numpy()
+
+
+def by_median_rank(variances: np.ndarray, n: int) -> np.ndarray:
+    """Genes by their median rank in the batches (rows) whose top `n` they are in, then by how many those are."""
+    ranks = pd.DataFrame(variances).rank(axis=1, method="first", ascending=False)
+    top_ranks = ranks.where(ranks <= n)
+    return np.lexsort((-top_ranks.count(), top_ranks.median()))
+
+
+def by_batches_selecting(dispersions: np.ndarray, n: int) -> np.ndarray:
+    """Genes by the number of batches (rows) whose top `n` they are in, then by their mean dispersion.
+
+    As in scanpy, a gene that a batch lacks (NaN) has a dispersion of 0 there, and one that is constant (-inf) has none.
+    """
+    defined = pd.DataFrame(dispersions).replace(-np.inf, np.nan)
+    n_selecting = (defined.rank(axis=1, method="min", ascending=False) <= n).sum()
+    mean = defined.mask(np.isnan(dispersions), 0).mean()
+    return np.lexsort((-mean, -n_selecting))

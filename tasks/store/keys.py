@@ -24,7 +24,8 @@ PREPARE_LIBRARIES = ("anndata", "numba", "numpy", "pandas", "scikit-learn", "sci
 
 def prepare_key(dataset: DatasetRecord) -> str:
     code = [READER_VERSION, PREPARE_VERSION, *map(release, PREPARE_LIBRARIES)]
-    return digest("prepare", code, dataset.sha256, dataset.modality, dataset.layer, dataset.recipe)
+    batches = dataset.column_identities([BATCH] if dataset.recipe.get("features_by_batch") else [])
+    return digest("prepare", code, dataset.sha256, dataset.modality, dataset.layer, dataset.recipe, batches)
 
 
 def cells_key(dataset: DatasetRecord) -> str:
