@@ -20,6 +20,7 @@ Packages = str | Path | Sequence[str]
 _RESERVED_SETTINGS = ("data", "seed", "weights", "code")
 _SCRIPT = re.compile(r"[\w.-]+\.(?:py|r|sh|jl)", re.IGNORECASE)
 _LONGEST_FILE_NAME = 254
+_PYTHON_VERSION = re.compile(r"3\.([6-9]|\d\d)")
 _PINNED = {"pip": re.compile(r"[\w.\[\],-]+ *(==[^*,]+|@ *\S+)"), "conda": re.compile(r"\w[\w.:-]*==?[^*,]+")}
 
 
@@ -28,6 +29,8 @@ class Environment:
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     pip_no_deps: tuple[str, ...] = ()
+    python: str = ""
+    """Such as "3.11". If it is empty, conda's packages decide, or without any the host does."""
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -83,6 +86,7 @@ def program(
     pip: Packages = (),
     pip_no_deps: Packages = (),
     conda: Packages = (),
+    python: str = "",
     files: Iterable[str] = (),
     weights: Published | str | Path | None = None,
     code: Published | str | Path | None = None,
@@ -105,6 +109,9 @@ def program(
     pip, pip_no_deps, conda
         Pinned packages (``"numpy==2.2.6"``, ``"r-base=4.5.3"``), or a file with one a line. Each node builds them once
         into an environment, which comes first on the command's ``PATH``. With none, it runs on the node as it is.
+    python
+        The environment's Python, such as ``"3.11"``: scsweep's own, one from the ``PATH``, or else conda-forge's.
+        By default it is the version that runs scsweep.
     files
         Further files in `folder` that it reads.
     weights, code
@@ -151,6 +158,7 @@ def program(
             conda=_packages(name, home, "conda", conda),
             pip=_packages(name, home, "pip", pip),
             pip_no_deps=_packages(name, home, "pip", pip_no_deps),
+            python=_python_version(name, python),
         ),
         assets=assets,
         format=format,
@@ -172,6 +180,13 @@ def _check_options(name: str, declaration: Mapping[str, Any]) -> None:
     known = {"command", *keyword_options(program), *keyword_options(method)} - {"input"}
     if unexpected := declaration.keys() - known:
         raise UsageError(f"Method '{name}': {unknown('option of a program', min(unexpected), known)}")
+
+
+def _python_version(name: str, given: object) -> str:
+    # A sweep file gives a number unless it is quoted, and 3.10 then arrives as 3.1.
+    if given and not _PYTHON_VERSION.fullmatch(str(given)):
+        raise UsageError(f"Method '{name}': python cannot be {given}. Give two numbers in quotes, such as \"3.10\".")
+    return str(given or "")
 
 
 def _files(name: str, home: Path, words: Sequence[str], listed: list[str]) -> dict[str, Path]:

@@ -18,6 +18,7 @@ _FILES = (
 CELLAMA = program(
     "cellama",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     weights=Published("Apache-2.0", _PAGE, _FILES, {name: f"{_PAGE}/resolve/{_REVISION}/{name}" for name in _FILES}),
     settings={"top_genes": 30},

@@ -10,6 +10,7 @@ _CHECKPOINT = "CellFM_80M_weight.ckpt"
 CELLFM = program(
     "cellfm",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     weights=Published(
         "not stated in its publisher's repository (the code is CC-BY-NC-ND-4.0)",

@@ -5,6 +5,7 @@ from scsweep.methods.program import Published, program
 CELLPLM = program(
     "cellplm",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     # It declares pydance and mygene, which embedding does not use.
     pip_no_deps="cellplm==0.1.0.post2",

@@ -5,6 +5,7 @@ from scsweep.methods.program import Published, program
 GENEPT_W = program(
     "genept-w",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     weights=Published(
         "see the publisher's page", "https://zenodo.org/records/10833191", ["GenePT_gene_embedding_ada_text.pickle"]

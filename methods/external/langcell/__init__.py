@@ -8,6 +8,7 @@ _COMMIT = "69e41ef2fae485b67703294b50f3150bb1d5bb9b"
 LANGCELL = program(
     "langcell",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     weights=Published("not stated by its publisher", f"{_PAGE}#checkpoint", ("cell_bert", "cell_proj.bin")),
     code=Published(

@@ -8,6 +8,7 @@ _COMMIT = "262fd4b91f3f1c21a6e595d03d4ef423e16ffc99"
 SCBERT = program(
     "scbert",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     # The order of the genes is published only as the columns of the sample data.
     weights=Published("GPL-3.0", _PAGE, ("panglao_pretrain.pth", "panglao_10000.h5ad")),

@@ -8,6 +8,7 @@ _COMMIT = "767585b6cc2ef5a3e03234164c665e751a432194"
 SCCELLO = program(
     "sccello",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     weights=Published(
         "not stated in its publisher's repository", "https://huggingface.co/katarinayuan/scCello-zeroshot"

@@ -10,6 +10,7 @@ _MIRROR = "https://huggingface.co/genbio-ai/scFoundation"
 SCFOUNDATION = program(
     "scfoundation",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     code=Published(
         "Apache-2.0",

@@ -5,6 +5,7 @@ from typing import Any
 from scsweep.methods.program import Published, program
 
 _SHARED: dict[str, Any] = {
+    "python": "3.11",
     "pip": "requirements.txt",
     # It declares scvi-tools < 1, scib, cell-gears and orbax, which nothing here imports.
     "pip_no_deps": ["scgpt==0.2.4"],

@@ -7,6 +7,7 @@ _PAGE = "https://zenodo.org/records/10685499"
 SCIMILARITY = program(
     "scimilarity",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     # Its other dependencies serve search and training, and one needs a compiler.
     pip_no_deps=["scimilarity==0.4.1"],

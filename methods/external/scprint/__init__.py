@@ -10,6 +10,7 @@ _REVISION = "fed0f6bbc9aba1c648df7442e93fe41ded0175bb"
 SCPRINT = program(
     "scprint",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     # Their declared dependencies hold torch at 2.2. Only a pure-Python layer of torchvision is used, and later
     # releases cannot be imported beside another build of torch than their own.

@@ -5,6 +5,7 @@ from scsweep.methods.program import Published, program
 SCVI_CENSUS = program(
     "scvi-census",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     weights=Published(
         "see the publisher's page",

@@ -12,6 +12,7 @@ _FIGSHARE_IDS = {
 UCE = program(
     "uce",
     "python embed.py",
+    python="3.11",
     pip="requirements.txt",
     weights=Published(
         "see the publisher's page",

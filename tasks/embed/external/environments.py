@@ -4,7 +4,6 @@ import json
 import os
 import platform
 import shutil
-import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -17,10 +16,11 @@ from scsweep.util.atomic import replacing
 from scsweep.util.cache import cache_folder, make_in_cache
 from scsweep.util.hashing import digest
 
+from .interpreters import OWN_PYTHON, find_python
 from .process import run_command
 
 BUILD_SECONDS = 3600
-NO_CONDA = "conda-forge packages need micromamba, mamba or conda on the PATH: see https://mamba.readthedocs.io."
+_GET_CONDA = "micromamba, mamba or conda on the PATH: see https://mamba.readthedocs.io."
 # Each would let the user's own packages in among the pinned ones.
 _LEAKS = (
     *("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "PIP_TARGET", "PIP_PREFIX", "PIP_USER"),
@@ -31,11 +31,20 @@ _SEALED = {"PYTHONNOUSERSITE": "1", **dict.fromkeys(("R_LIBS_USER", "R_PROFILE_U
 
 
 def environment_digest(environment: Environment) -> str:
-    python = None if environment.conda else sys.version_info[:2]
-    return digest(vars(environment), python)[:16]
+    return digest(vars(environment) | {"python": _python_of(environment)})[:16]
 
 
-def conda_tool() -> str | None:
+def _python_of(environment: Environment) -> str:
+    return environment.python or ("" if environment.conda else OWN_PYTHON)
+
+
+def check_buildable(environment: Environment) -> None:
+    """Raises `ProgramError` if this node has neither the environment nor the tools to start it with."""
+    if environment and not is_built(environment):
+        _create(environment, _prefix(environment))
+
+
+def _conda_tool() -> str | None:
     return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
 
 
@@ -92,9 +101,7 @@ def _build_once(environment: Environment, prefix: Path, launch_id: str) -> None:
 
 
 def _commands(environment: Environment, prefix: Path) -> list[list[str]]:
-    commands = [
-        _conda_create(environment, prefix) if environment.conda else [sys.executable, "-m", "venv", str(prefix)]
-    ]
+    commands = [_create(environment, prefix)]
     # Most modules are never imported, and compiling them all is most of an install.
     options = ["--no-input", "--no-compile", "--disable-pip-version-check"]
     install = [str(prefix / "bin/python"), "-m", "pip", "install", *options]
@@ -105,11 +112,22 @@ def _commands(environment: Environment, prefix: Path) -> list[list[str]]:
     return commands
 
 
-def _conda_create(environment: Environment, prefix: Path) -> list[str]:
-    tool = conda_tool()
+def _create(environment: Environment, prefix: Path) -> list[str]:
+    """The command that makes the environment, with all but pip's packages."""
+    version = _python_of(environment)
+    if not environment.conda and (python := find_python(version)):
+        return [python, "-m", "venv", str(prefix)]
+    tool = _conda_tool()
+    if tool is None and environment.conda:
+        raise ProgramError(f"conda-forge packages need {_GET_CONDA}")
     if tool is None:
-        raise ProgramError(NO_CONDA)
+        raise ProgramError(
+            f"It needs Python {version}, and the PATH has no python{version} that can make a venv. Install one. "
+            f"Or, for scsweep to take it from conda-forge, put {_GET_CONDA}"
+        )
     packages = list(environment.conda)
+    if version:
+        packages.append(f"python={version}")
     if environment.pip or environment.pip_no_deps:
         packages.append("pip")
     return [tool, "create", "--yes", "--prefix", str(prefix), "--override-channels", "-c", "conda-forge", *packages]

@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from scsweep.errors import UsageError
+from scsweep.errors import ProgramError, UsageError
 from scsweep.methods import external
 from scsweep.methods.contract import Method
 from scsweep.methods.program import Program, Published
 from scsweep.methods.shipping.bundle import PackedMethod, describe
 from scsweep.util.hashing import cached_file_sha256, digest
 
-from .environments import NO_CONDA, conda_tool, environment_digest, is_built
+from .environments import check_buildable, environment_digest
 from .weights import Asset
 
 # Raise this whenever the files that a program is given could change for the same data.
@@ -38,8 +38,10 @@ def pack_program(method: Method, settings: Mapping[str, Any], locate: Callable[[
     """Raises `UsageError` for whatever is missing. `locate` gives the folder that a setting's text means."""
     declared = method.function
     assert isinstance(declared, Program)
-    if declared.environment.conda and not (conda_tool() or is_built(declared.environment)):
-        raise UsageError(f"The method '{method.name}' cannot be set up: {NO_CONDA}")
+    try:
+        check_buildable(declared.environment)
+    except ProgramError as error:
+        raise UsageError(f"The method '{method.name}' cannot be set up: {error}") from None
     assets = {}
     for name, published in declared.assets.items():
         named_folder = locate(settings[name]).absolute() if settings[name] else None

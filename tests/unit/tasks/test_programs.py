@@ -70,6 +70,7 @@ def test_a_sweep_files_paths_start_at_its_folder(tmp_path, data):
         ({"conda": "r-base"}, "'r-base' is not pinned"),
         ({"pip": "gone.txt"}, "file not found"),
         ({"command": "Rscript gone.R"}, "its script gone.R is not in"),
+        ({"python": 3.10}, "python cannot be 3.1. Give two numbers in quotes"),
         ({"format": "csv"}, "Unknown format 'csv'"),
         ({"weight": "w"}, "Did you mean 'weights'"),
         ({"weights": "gone"}, "gone is empty or not a folder.*--set p.weights=FOLDER"),
@@ -151,4 +152,5 @@ def test_genes_match_by_id_then_symbol_then_any_case(tmp_path, monkeypatch):
 def test_every_built_in_program_has_its_script_and_pins():
     programs = [method.function for method in BUILTIN.values() if isinstance(method.function, Program)]
     assert programs and all(program.files and program.environment for program in programs)
+    assert all(program.environment.python for program in programs if program.environment.pip)
     assert all(asset.licence and asset.page for program in programs for asset in program.assets.values())
