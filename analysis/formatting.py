@@ -25,6 +25,13 @@ def rank(value: float) -> str:
     return number(value, digits=2)
 
 
+def width(fewest: float, most: float) -> str:
+    """Of a method's embeddings, which may differ between datasets."""
+    if _is_missing(most):
+        return "-"
+    return f"{most:.0f}" if fewest == most else f"{fewest:.0f}–{most:.0f}"
+
+
 def p_value(value: float) -> str:
     if _is_missing(value):
         return "-"

@@ -15,7 +15,9 @@ from scsweep.tasks.score.suites.held_out import HELD_OUT
 from scsweep.tasks.score.suites.labels import LABELS
 from scsweep.tasks.score.suites.score import SCORE
 from scsweep.tasks.score.suites.score.parts import Parts, batches_of
+from scsweep.tasks.store.embeddings import stored_width
 from scsweep.tasks.store.manifest import Manifest
+from scsweep.tasks.store.shards import Store
 from scsweep.tasks.store.status import RunResult
 
 # How those releases worded the failures that are not a method's own.
@@ -47,6 +49,21 @@ def with_scores(
     metrics = {metric.name: metric for metric in SCORE.metrics} | manifest.metrics
     scored = [_with_score(r, composition(r.run.dataset)) if r.status == "ok" else r for r in results]
     return manifest.model_copy(update={"metrics": metrics}), scored
+
+
+def with_widths(store: Store, results: Sequence[RunResult]) -> Sequence[RunResult]:
+    """Those releases did not record an embedding's width beside its scores."""
+
+    def lacks_width(result: RunResult) -> bool:
+        return "embed" in result.stages and "width" not in result.stages["embed"]
+
+    def with_width(result: RunResult) -> RunResult:
+        if not lacks_width(result):
+            return result
+        embed_info = result.stages["embed"] | {"width": stored_width(store, result.run.embed_key)}
+        return replace(result, stages=result.stages | {"embed": embed_info})
+
+    return store.map(with_width, results) if any(map(lacks_width, results)) else results
 
 
 def _with_blame(result: RunResult) -> RunResult:

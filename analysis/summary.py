@@ -111,9 +111,9 @@ class SweepSummary(StoredSweep):
 
     @cached_property
     def _scored(self) -> tuple[Manifest, Sequence[RunResult]]:
-        from .older_sweeps import with_scores
+        from .older_sweeps import with_scores, with_widths
 
-        return with_scores(self.manifest, self._results, self.annotations)
+        return with_scores(self.manifest, with_widths(self._store, self._results), self.annotations)
 
     @cached_property
     def _rankings(self) -> list[Rankings]:

@@ -3,13 +3,14 @@
 from .builtin import classical
 from .builtin.autoencoders import ABLATIONS, CCVGAE, GENES, OTHER_ENCODERS, OTHER_GRAPHS, REGULARISED
 from .builtin.controls import CONTROLS
-from .builtin.integration import harmony
-from .builtin.scvi_models import PEAKVI, POISSONVI, SCVI, SCVI_BATCH
+from .builtin.integration import combat, harmony
+from .builtin.scvi_models import DRVI, PEAKVI, POISSONVI, SCVI, SCVI_BATCH, SYSVI
 from .external.cellama import CELLAMA
 from .external.cellfm import CELLFM
 from .external.cellplm import CELLPLM
 from .external.genept import GENEPT_W
 from .external.langcell import LANGCELL
+from .external.scanorama import SCANORAMA
 from .external.scbert import SCBERT
 from .external.sccello import SCCELLO
 from .external.scfoundation import SCFOUNDATION
@@ -18,6 +19,7 @@ from .external.scimilarity import SCIMILARITY
 from .external.scprint import SCPRINT
 from .external.scvi_census import SCVI_CENSUS
 from .external.seurat import SEURAT
+from .external.snapatac2 import SNAPATAC2
 from .external.uce import UCE
 
 _FACTORISATIONS = (
@@ -39,6 +41,7 @@ GROUPS = {
     "graphs": (CCVGAE, *OTHER_GRAPHS),
     "baselines": (CCVGAE, *RNA_BASELINES, *ATAC_BASELINES),
     "integration": (harmony, SCVI_BATCH),
+    "integration-all": (harmony, SCVI_BATCH, combat, SCANORAMA, SYSVI, DRVI, *SEURAT),
     "seurat": SEURAT,
     "foundation": (
         CELLAMA,
@@ -58,4 +61,5 @@ GROUPS = {
     ),
     "controls": CONTROLS,
 }
-BUILTIN = {method.name: method for group in ((CCVGAE, GENES), *GROUPS.values()) for method in group}
+_IN_LISTED_ORDER = ((CCVGAE, GENES), *GROUPS.values(), (SNAPATAC2,))
+BUILTIN = {method.name: method for group in _IN_LISTED_ORDER for method in group}

@@ -22,7 +22,7 @@ RESAMPLES = 10_000
 CONFOUNDED_SHARE = 0.9
 """Of the labels' entropy. A batch that explains so much is said to determine the label."""
 COLUMNS = [
-    *("modality", "basis", "scope", "method", "role", "uses_batches", "saw_held_out"),
+    *("modality", "basis", "scope", "method", "role", "uses_batches", "saw_held_out", "width", "min_width"),
     *("score", "score_low", "score_high", "biology", "mixing"),
     *("mean_rank", "ci_low", "ci_high", "best", "worst", "p_first"),
     *("reference", "difference", "difference_low", "difference_high", "p_value", "p_holm", "winner"),
@@ -156,6 +156,7 @@ class Ranking:
         frame["role"] = np.where(frame.index.isin(field.methods), "ranked", "control")
         frame["uses_batches"] = frame.index.isin(table.used_batches)
         frame["saw_held_out"] = frame.index.isin(table.saw_held_out)
+        frame = frame.join(table.widths(field.datasets))
         frame["paper_rank"] = self._mean(mean_ranks(table, self._costs(PAPER.name), field.methods))
         frame["held_out"] = self._mean(table.metric(HELD_OUT_SUITE.metrics[0].name))
         frame["n_failed"] = table.count("failed").loc[field.datasets].sum()

@@ -51,6 +51,13 @@ class ScoreTable:
         rows = [(r.run.dataset, r.run.method, run_state(r), r.reason) for r in self.results]
         return pd.DataFrame(rows, columns=["dataset", "method", "state", "reason"])
 
+    def widths(self, datasets: Collection[str]) -> pd.DataFrame:
+        """By method: the most and the fewest dimensions of its embeddings of those datasets."""
+        wanted = set(datasets)
+        rows = [(r.run.method, r.stages.get("embed", {}).get("width")) for r in self.results if r.run.dataset in wanted]
+        widths = pd.DataFrame(rows, columns=["method", "width"]).astype({"width": float})
+        return widths.groupby("method")["width"].agg(width="max", min_width="min")
+
     def count(self, state: str) -> pd.DataFrame:
         """Datasets × methods: how many seeds are in that state."""
         return self._counts[state]

@@ -1,10 +1,10 @@
-"""scvi-tools' models, on raw counts and otherwise at their defaults."""
+"""scvi-tools' models, at their defaults."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
 from scsweep.methods.arguments import Device
 from scsweep.methods.contract import Data, Method, method
@@ -25,32 +25,69 @@ def _scvi_tools(
     corrects_batches: bool,
     n_own_genes: int | None,
 ) -> Any:
+    batches = data.batches if corrects_batches else None
+    layers = {"n_layers": 2} if corrects_batches else {}
+    architecture = {"n_latent": n_latent, **layers}
+    return _latent_means(model, data.X, batches, architecture, {"max_epochs": epochs}, seed, device, n_own_genes)
+
+
+def _sysvi(
+    data: Data,
+    *,
+    seed: int,
+    n_latent: PositiveInt = 15,
+    cycle_weight: NonNegativeFloat = 2.0,
+    epochs: PositiveInt | None = None,
+    device: Device = "auto",
+) -> Any:
+    """sysVI, with a VampPrior and cycle consistency between batches"""
+    training = {"max_epochs": epochs, "plan_kwargs": {"z_distance_cycle_weight": cycle_weight}}
+    return _latent_means("SysVI", data.X, data.batches, {"n_latent": n_latent}, training, seed, device)
+
+
+def _drvi(
+    data: Data, *, seed: int, n_latent: PositiveInt = 32, epochs: PositiveInt | None = None, device: Device = "auto"
+) -> Any:
+    """DRVI, which decodes each dimension apart, with the batch as a covariate"""
+    return _latent_means("DRVI", data.X, data.batches, {"n_latent": n_latent}, {"max_epochs": epochs}, seed, device)
+
+
+def _latent_means(
+    model: str,
+    matrix: Any,
+    batches: np.ndarray | None,
+    architecture: dict[str, Any],
+    training: dict[str, Any],
+    seed: int,
+    device: Device,
+    n_own_genes: int | None = None,
+) -> np.ndarray:
+    """Train the scvi-tools model of that name. An option of `training` that is None keeps the library's default."""
     import anndata
     import scvi
 
     from .torch_state import chosen_device, reproducible
 
-    model_class = getattr(scvi.external if model == "POISSONVI" else scvi.model, model)
+    model_class = getattr(scvi.model, model, None) or getattr(scvi.external, model)
     accelerator = chosen_device(device)
-    counts = anndata.AnnData(data.X)
+    cells = anndata.AnnData(matrix)
     batch_key = None
-    if corrects_batches and data.batches is not None:
+    if batches is not None:
         batch_key = "batch"
-        counts.obs[batch_key] = data.batches
-    layers = {"n_layers": 2} if corrects_batches else {}
-    schedule = {} if epochs is None else {"max_epochs": epochs}
+        cells.obs[batch_key] = batches
+    stated = {name: value for name, value in training.items() if value is not None}
     with reproducible(seed, accelerator):
         scvi.settings.seed = seed
-        if n_own_genes is not None and n_own_genes < counts.n_vars:
+        if n_own_genes is not None and n_own_genes < cells.n_vars:
             scvi.data.poisson_gene_selection(
-                counts, n_top_genes=n_own_genes, batch_key=batch_key, subset=True, accelerator=accelerator, silent=True
+                cells, n_top_genes=n_own_genes, batch_key=batch_key, subset=True, accelerator=accelerator, silent=True
             )
-        model_class.setup_anndata(counts, batch_key=batch_key)
+        model_class.setup_anndata(cells, batch_key=batch_key)
         try:
-            fitted = model_class(counts, n_latent=n_latent, **layers)
-            fitted.train(accelerator=accelerator, devices=1, enable_progress_bar=False, **schedule)
+            fitted = model_class(cells, **architecture)
+            fitted.train(accelerator=accelerator, devices=1, enable_progress_bar=False, **stated)
             # In blocks: over all cells at once, its many small outputs keep gigabytes of freed heap from being reused.
-            blocks = np.split(np.arange(counts.n_obs), range(_CELLS_PER_BLOCK, counts.n_obs, _CELLS_PER_BLOCK))
+            blocks = np.split(np.arange(cells.n_obs), range(_CELLS_PER_BLOCK, cells.n_obs, _CELLS_PER_BLOCK))
             return np.vstack([fitted.get_latent_representation(indices=block) for block in blocks])
         finally:
             forget_datasets(model_class)
@@ -80,3 +117,10 @@ SCVI_BATCH = replace(
     fixed={**SCVI.fixed, "corrects_batches": True},
 )
 SCVI_BATCH_OWN_GENES = replace(SCVI_BATCH, input="all_counts", fixed={**SCVI_BATCH.fixed, "n_own_genes": 2000})
+
+_INTEGRATION: dict[str, Any] = {"modalities": "rna", "family": "integration", "gpu": True}
+SYSVI = replace(
+    method(_sysvi, name="sysvi", input="lognorm", citation="Hrovatin et al. 2023", seconds=500, **_INTEGRATION),
+    needs_batches=True,
+)
+DRVI = method(_drvi, name="drvi", input="counts", citation="Moinfar and Theis 2024", seconds=2500, **_INTEGRATION)

@@ -87,7 +87,7 @@ class ResultWriter:
                 self._store.write("cells", key, table, info)
 
     def _write_embedding(self, key: str, embedded: Embedded, info: dict[str, Any]) -> None:
-        info = info | {"notes": embedded.notes, "used_batches": embedded.used_batches}
+        info = info | {"notes": embedded.notes, "used_batches": embedded.used_batches, "width": embedded.array.shape[1]}
         write_embedding(self._store, key, embedded.array, info)
         self.unscored.add(key, embedded.array, info)
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from scsweep.util.blocks import row_blocks
 
-from .shards import Store
+from .shards import Store, shard_name
 
 
 class StoredEmbedding(NamedTuple):
@@ -35,3 +35,12 @@ def read_embedding(store: Store, key: str, rows: np.ndarray) -> StoredEmbedding:
             array[first:last] = block[rows[first:last] - start]
             start += len(block)
         return StoredEmbedding(array, shard.info)
+
+
+def stored_width(store: Store, key: str) -> int | None:
+    """From the shard's schema, without reading or checking its rows. None if that cannot be read."""
+    with store.reading(shard_name("embeddings", key)) as file:
+        try:
+            return None if file is None else pa.ipc.open_file(file).schema.field("z").type.list_size
+        except pa.ArrowException, KeyError, OSError:
+            return None

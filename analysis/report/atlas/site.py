@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from scsweep.analysis.formatting import interval, number, p_value, rank
+from scsweep.analysis.formatting import interval, number, p_value, rank, width
 from scsweep.analysis.report.content import ReportContent, slug
 from scsweep.analysis.report.figures.gallery import write_figures
 from scsweep.analysis.report.figures.overview import submission_years
@@ -65,7 +65,7 @@ class _Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank, "interval": interval}
+        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank, "interval": interval, "width": width}
         self._jinja.globals |= {
             "sweep": self._content,
             "version": __version__,

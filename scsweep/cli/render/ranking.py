@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from scsweep.analysis.formatting import interval, number, p_value, rank
+from scsweep.analysis.formatting import interval, number, p_value, rank, width
 from scsweep.analysis.stats.fields import BASES, EVERYWHERE, describe_scale
 from scsweep.analysis.summary import SweepSummary
 from scsweep.util.console import plain_console
@@ -91,6 +91,7 @@ def _show_ranking(table: pd.DataFrame, scale: str, *, everything: bool) -> None:
     shown = table[table["role"].ne("unranked")] if everything else methods[is_shown]
 
     columns = {"method": [_marked_name(row, on_held_out=basis.name == "held_out") for row in shown.itertuples()]}
+    columns["width"] = list(map(width, shown["min_width"], shown["width"], strict=True))
     if basis.prefix:
         columns["score"] = list(map(number, shown["score"]))
         columns["95% CI"] = list(map(interval, shown["score_low"], shown["score_high"], strict=True))

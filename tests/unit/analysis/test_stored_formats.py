@@ -67,6 +67,14 @@ def test_0_2_0_opens_whole(folder):
         assert_same(getattr(results, name)(), pd.read_csv(folder / f"sweep/statistics/{name}.csv"))
 
 
+def test_0_2_0_shows_the_widths_of_its_embeddings(folder):
+    results = scsweep.load(folder / "sweep")
+    ranks = results.rank().query("modality == 'rna' and basis == 'labels'").set_index("method")
+    for method, width in ranks["width"].items():
+        assert width == results.embedding("labelled", method, 0).shape[1]
+    assert ranks["width"].nunique() > 1
+
+
 def test_0_2_0_is_ranked_by_score_from_the_metrics_that_it_holds(folder):
     results = scsweep.load(folder / "sweep")
     stored = results.table().query("dataset == 'labelled' and method == 'pca'").groupby("metric")["value"].mean()

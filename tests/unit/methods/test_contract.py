@@ -25,6 +25,7 @@ from scsweep.tasks.prepare.stage import prepare
 pytestmark = pytest.mark.filterwarnings("ignore")
 FUNCTIONS = {name: method for name, method in BUILTIN.items() if not isinstance(method.function, Program)}
 REAL = [name for name in FUNCTIONS if BUILTIN[name] not in GROUPS["controls"]]
+WIDTHS = {"control-depth": 1, "control-row-number": 1, "sysvi": 15, "drvi": 32}
 CASES = [(name, modality) for name, method in FUNCTIONS.items() for modality in sorted(method.modalities)]
 
 
@@ -52,7 +53,7 @@ def test_shape_seed_and_input(name, modality, simulated):
     prepared = simulated(modality, 129)
     before = pickle.dumps(prepared)
     z = run(name, prepared)
-    assert z.shape == (129, 1 if name in ("control-depth", "control-row-number") else 10)
+    assert z.shape == (129, WIDTHS.get(name, 10))
     assert pickle.dumps(prepared) == before
     assert np.array_equal(z, run(name, prepared))
     if "epochs" in BUILTIN[name].parameters:
@@ -72,7 +73,8 @@ def test_odd_sizes(name, simulated):
 def test_no_two_methods_give_the_same_embedding(modality, simulated):
     names = [name for name in FUNCTIONS if modality in BUILTIN[name].modalities]
     embeddings = {name: abs(run(name, simulated(modality, 129))) for name in names}
-    assert not [(a, b) for a, b in combinations(names, 2) if np.allclose(embeddings[a], embeddings[b], atol=1e-5)]
+    pairs = [(a, b) for a, b in combinations(names, 2) if WIDTHS.get(a) == WIDTHS.get(b)]
+    assert not [(a, b) for a, b in pairs if np.allclose(embeddings[a], embeddings[b], atol=1e-5)]
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -83,7 +85,8 @@ def test_real_cell_types_stay_together_better_than_shuffled(name, pbmc, data, re
         prepared = prepare(read_counts(path, "atac"), "atac", Recipe(min_features=50).for_modality("atac"))
     labels = read_cells(path, label="cell_type")["label"].iloc[prepared.cells].to_numpy(str)
     epochs = 25 if name == "peakvi" else 15  # It learns slowest.
-    z = run(name, prepared, epochs=epochs, lr=3e-3, subgraph_size=256)
+    narrow = {"n_latent": 4} if name == "drvi" else {}  # It has a decoder for each dimension.
+    z = run(name, prepared, epochs=epochs, lr=3e-3, subgraph_size=256, **narrow)
     real, shuffled = (
         cross_val_score(KNeighborsClassifier(), x, labels).mean() for x in (z, np.random.default_rng(0).permutation(z))
     )
