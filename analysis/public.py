@@ -24,6 +24,9 @@ class PublicSweep(SweepSummary):
     def attempts(self) -> pd.DataFrame:
         raise UsageError("Attempts are private. Read them from the sweep itself.")
 
+    def selection_notes(self) -> dict[str, list[str]]:
+        raise UsageError("These notes are private. Read them from the sweep itself.")
+
     def all_maps(self, dataset: str) -> dict[str, pd.DataFrame]:
         return {} if self._record(dataset).restricted else super().all_maps(dataset)
 

@@ -85,6 +85,15 @@ class StoredSweep:
         }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("dataset")
 
+    def selection_notes(self) -> dict[str, list[str]]:
+        """By prepared dataset, what `features_by_batch` or `selected_genes` left out."""
+        notes = {}
+        for name, record in self.manifest.datasets.items():
+            if record.recipe.get("features_by_batch") or record.recipe.get("selected_genes"):
+                shard = self._store.read("cells", record.cells_key)
+                notes[name] = shard.info["selection_notes"] if shard else []
+        return notes
+
     def files(self) -> pd.DataFrame:
         """A row for each file of a folder, archive or accession: whether it was read, and if not, why."""
         rows: list[tuple[Any, ...]] = []

@@ -18,7 +18,7 @@ from scsweep.cohort.sources import datasets_in
 from scsweep.errors import DatasetError
 from scsweep.orchestrator.config.routing import SettingsRouter
 from scsweep.orchestrator.downloads import load_showing_progress
-from scsweep.tasks.pipeline import columns_of, read_dataset_cells, read_dataset_counts, resolve_dataset
+from scsweep.tasks.pipeline import columns_of, prepare_counts, read_dataset_cells, read_dataset_counts, resolve_dataset
 from scsweep.tasks.prepare.filters import cell_filters, kept_cells
 from scsweep.tasks.prepare.kernels import detections
 from scsweep.tasks.prepare.recipe import Recipe
@@ -87,7 +87,18 @@ def _findings(loaded: LoadedDataset, recipe: Recipe) -> Iterator[Finding]:
         if dataset.modality == "rna":
             found["mitochondrial_genes"] = int(counts.mitochondrial.sum())
             found["share_with_symbols"] = round(features.share_with_symbols(counts.var), 3)
-        yield found | _columns(path, record) | _filters(record, counts)
+        found |= _columns(path, record) | _filters(record, counts)
+        yield _with_selection(found, path, record, counts)
+
+
+def _with_selection(found: Finding, path: Path, record: DatasetRecord, counts: Counts) -> Finding:
+    """With what `features_by_batch` or `selected_genes` would leave out."""
+    if not (record.recipe["features_by_batch"] or record.recipe["selected_genes"]):
+        return found
+    try:
+        return found | {"notes": [*found["notes"], *prepare_counts(path, record, counts).notes]}
+    except DatasetError as error:
+        return found | {"to_fix": list(dict.fromkeys([*found["to_fix"], str(error)]))}
 
 
 def _columns(path: Path, record: DatasetRecord) -> Finding:

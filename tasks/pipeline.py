@@ -118,18 +118,23 @@ class PreparedDataset:
     summary: dict[str, Any]
 
 
+def prepare_counts(source: H5adSource, record: DatasetRecord, raw: Counts) -> Prepared:
+    from .prepare.stage import prepare
+
+    recipe = Recipe(**record.recipe)
+    batches = codes_of(columns_of(read_dataset_cells(source, record)), BATCH) if recipe.features_by_batch else None
+    with pinned():
+        return prepare(raw, str(record.modality), recipe, batches)
+
+
 def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs: Needs) -> PreparedDataset:
     """Read and prepare one file. The `records` share its counts and recipe, and differ at most in their columns."""
     from scsweep.cohort.readers.h5ad import read_embeddings
 
-    from .prepare.stage import prepare
-
     first = records[0]
     recipe = Recipe(**first.recipe)
     raw = read_dataset_counts(source, first)
-    batches = codes_of(columns_of(read_dataset_cells(source, first)), BATCH) if recipe.features_by_batch else None
-    with pinned():
-        matrices = prepare(raw, str(first.modality), recipe, batches)
+    matrices = prepare_counts(source, first, raw)
 
     cells = {}
     from_counts: dict[str, Any] = {}

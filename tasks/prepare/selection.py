@@ -1,5 +1,6 @@
 """Which features methods are given: the most variable, overall or within batches, or those that the user names."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -58,7 +59,7 @@ class Selector:
         return most_variable(self.kept, self._variability(self.cells, self.of_counts), n)
 
     def _variability(self, cells: np.ndarray, of_counts: Moments) -> np.ndarray:
-        """Of each kept gene among these cells. NaN where the dispersion's gene is not detected in them."""
+        """Of each kept gene among these cells. A dispersion is NaN where none of them has the gene."""
         if self.recipe.selection == "seurat_v3":
             return seurat_v3_variance(self.raw.matrix, cells, self.kept, of_counts)
         _, mean, variance = moments(self.raw.matrix, cells, self.lognorm_values._replace(log1p=False))
@@ -74,21 +75,20 @@ class Selector:
         if len(codes) < 2:
             return []
         rows = []
-        left_out = {f"with fewer than {MIN_CELLS} cells": 0, "whose mean-variance trend cannot be fitted": 0}
-        too_small, not_fitted = left_out
+        left_out: Counter[str] = Counter()
         for code in codes:
             cells = self.cells[batches == code]
             if len(cells) < MIN_CELLS:
-                left_out[too_small] += 1
+                left_out[f"with fewer than {MIN_CELLS} cells"] += 1
                 continue
             try:
                 rows.append(self._variability(cells, moments(self.raw.matrix, cells)))
             except DatasetError:
-                left_out[not_fitted] += 1
-        if len(rows) < len(codes):
-            which = " and ".join(f"{count} {reason}" for reason, count in left_out.items() if count)
-            where = f"within {len(rows)} of {len(codes)} batches" if rows else "over all cells, not within batches"
-            self.notes.append(f"genes were chosen {where}: there are {which}")
+                left_out["whose mean-variance trend cannot be fitted"] += 1
+        if left_out:
+            which = " and ".join(f"{count} {reason}" for reason, count in left_out.items())
+            where = f"within {len(rows)} of {len(codes)} batches" if rows else "over all cells"
+            self.notes.append(f"genes were chosen {where}, since its batches include {which}")
         return rows
 
     def _named(self, names: Sequence[str], most: int) -> np.ndarray:

@@ -65,7 +65,14 @@ class _Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._jinja.filters |= {"slug": slug, "number": number, "p": p_value, "rank": rank, "interval": interval, "width": width}
+        self._jinja.filters |= {
+            "slug": slug,
+            "number": number,
+            "p": p_value,
+            "rank": rank,
+            "interval": interval,
+            "width": width,
+        }
         self._jinja.globals |= {
             "sweep": self._content,
             "version": __version__,

@@ -27,6 +27,9 @@ def show_status(sweep: StoredSweep, *, tracebacks: bool = False, every_attempt: 
             console.print(group["traceback"].dropna().iloc[0])
     if not tracebacks and runs["traceback"].notna().any():
         console.print(f"For tracebacks: scsweep status {sweep.path} --tracebacks")
+    for dataset, notes in sweep.selection_notes().items():
+        for note in notes:
+            console.print(f"{dataset}: {note}.", style="yellow")
     _show_warnings(runs)
     _show_attempts(sweep, every=every_attempt)
 

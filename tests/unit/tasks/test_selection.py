@@ -4,6 +4,8 @@ import pytest
 import scanpy as sc
 
 import scsweep
+from scsweep.checking import check_sources
+from scsweep.cli.render.status import show_status
 from scsweep.cohort.dataset import Dataset
 from scsweep.cohort.readers.h5ad import read_counts, read_outline
 from scsweep.errors import DatasetError, UsageError
@@ -45,7 +47,20 @@ def test_a_small_batch_takes_no_part_in_the_choice_and_keeps_its_cells(data, tmp
     ours = prepared(data / "a.h5ad", np.repeat([0, 1], [60, 20]), features_by_batch=True, **settings)
     assert list(ours.features) == list(prepared(tmp_path / "large.h5ad", **settings).features)
     assert len(ours.cells) == 80
-    assert ours.notes == ("genes were chosen within 1 of 2 batches: there are 1 with fewer than 50 cells",)
+    assert ours.notes == (
+        "genes were chosen within 1 of 2 batches, since its batches include 1 with fewer than 50 cells",
+    )
+
+
+def test_a_batch_without_a_trend_takes_no_part_in_the_choice(data, tmp_path):
+    file = anndata.read_h5ad(data / "a.h5ad")
+    copies = file[np.zeros(50, int)]
+    anndata.concat([file, copies], index_unique="-").write_h5ad(tmp_path / "x.h5ad")
+    ours = prepared(
+        tmp_path / "x.h5ad", np.repeat([0, 1], [80, 50]), features_by_batch=True, n_features=100, min_cells=1
+    )
+    assert list(ours.features) == list(prepared(data / "a.h5ad", n_features=100, min_cells=1).features)
+    assert "1 whose mean-variance trend cannot be fitted" in ours.notes[0]
 
 
 def test_with_only_small_batches_genes_are_chosen_over_all_cells(data):
@@ -123,8 +138,17 @@ def test_an_unusable_gene_list_is_named(data, tmp_path, text, message):
         ({"features_by_batch": True}, "a: genes were chosen over all cells"),
     ],
 )
-def test_a_sweep_says_what_the_selection_left_out(data, tmp_path, capsys, caplog, settings, said):
+def test_run_status_and_check_say_what_the_selection_left_out(data, tmp_path, capsys, caplog, settings, said):
     options = {"suites": ["held_out"], "controls": False, "workers": 0, "tracking": False}
     results = scsweep.run(data / "a.h5ad", methods=["pca"], settings=settings, out=tmp_path, **options)
     assert results.status()["ok"] == 1
     assert said in " ".join([*capsys.readouterr(), caplog.text])
+    show_status(scsweep.load(tmp_path))
+    assert said in capsys.readouterr().out
+    (found,) = check_sources([str(data / "a.h5ad")], {}, settings)
+    assert any(said in f"a: {note}" for note in found["notes"])
+
+
+def test_check_says_that_too_few_named_genes_must_be_fixed(data):
+    (found,) = check_sources([str(data / "a.h5ad")], {}, {"selected_genes": ["CD4"]})
+    assert "not in the file: CD4" in found["to_fix"][0]
