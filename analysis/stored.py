@@ -86,7 +86,10 @@ class StoredSweep:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("dataset")
 
     def selection_notes(self) -> dict[str, list[str]]:
-        """By prepared dataset, what `features_by_batch` or `selected_genes` left out."""
+        """By prepared dataset, what `features_by_batch` or `selected_genes` left out.
+
+        >>> results.selection_notes()
+        """
         notes = {}
         for name, record in self.manifest.datasets.items():
             if record.recipe.get("features_by_batch") or record.recipe.get("selected_genes"):
