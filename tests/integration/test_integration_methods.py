@@ -1,4 +1,4 @@
-"""Small forms of benchmarks/integration.py. The programs' are in tests/environments."""
+"""Small forms of benchmarks/integration.py. The slower ones are in tests/system and tests/environments."""
 
 import anndata
 import pytest
@@ -19,13 +19,11 @@ def test_it_equals_its_package(name, pancreas, tmp_path):
     assert difference_from_package(name, pancreas, tmp_path, epochs=1) < 1e-3
 
 
-def test_they_mix_real_batches_and_keep_types(pancreas, tmp_path):
-    small = {"n_features": 300, "n_latent": 10, "epochs": 60, "features_by_batch": True}
-    scores = mixing(["combat", "sysvi", "drvi"], pancreas, tmp_path, **small)
-    gains = scores.drop("pca") - scores.loc["pca"]
-    print(scores)
-    assert (gains["label_mixing"] > 0.1).all(), scores
-    assert (gains["knn_accuracy"] > -0.1).all(), scores
+def test_combat_mixes_real_batches_and_keeps_types(pancreas, tmp_path):
+    scores = mixing(["combat"], pancreas, tmp_path)
+    gain = scores.loc["combat"] - scores.loc["pca"]
+    assert gain["label_mixing"] > 0.1
+    assert gain["knn_accuracy"] > -0.05
 
 
 def test_a_batch_of_one_cell_skips_combat_with_the_reason(data, tmp_path):
