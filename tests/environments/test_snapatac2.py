@@ -17,5 +17,5 @@ def test_it_keeps_types_as_lsi_does(shared, tmp_path):
     path = shared / "data/atac/buenrostro_bm0828.h5ad"
     options = {"suites": ["score"], "controls": False, "workers": 0, "tracking": False}
     ranks = scsweep.run(path, ["lsi", "snapatac2"], out=tmp_path, **options).rank().set_index("method")
-    assert ranks.at["snapatac2", "width"] == 30
+    assert ranks.at["snapatac2", "width"] < 30, "the package drops components of negative eigenvalue"
     assert ranks.at["snapatac2", "biology"] > ranks.at["lsi", "biology"] - 0.1
