@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.columns import KEEP, USUAL_COLUMNS, choose_columns
+from scsweep.cohort.columns import BATCH, KEEP, USUAL_COLUMNS, choose_columns
 from scsweep.cohort.dataset import Dataset
 from scsweep.cohort.levels import spelling_notes
 from scsweep.errors import DatasetError
@@ -22,7 +22,7 @@ from scsweep.util.threads import pinned
 
 from .prepare.recipe import Recipe
 from .score.declaration import Suite, load_function
-from .score.inputs import Columns, CountsInput, encode_columns, only_roles
+from .score.inputs import Columns, CountsInput, codes_of, encode_columns, only_roles
 from .score.settings import Scoring
 from .store.keys import from_counts_key
 from .store.manifest import DatasetRecord
@@ -46,6 +46,9 @@ def resolve_dataset(
         recipe = recipe.model_copy(update={"min_features": dataset.min_features})
     if dataset.modality:
         recipe = recipe.for_modality(dataset.modality)
+    lacks_batches = recipe.features_by_batch and BATCH not in columns
+    if lacks_batches:
+        recipe = recipe.model_copy(update={"features_by_batch": False})
 
     record = describe_dataset(dataset)
     record.columns = columns
@@ -62,6 +65,8 @@ def resolve_dataset(
     record.notes = [note for name in columns.values() for note in spellings.get(name, ())]
     if dataset.keep_key and KEEP not in columns:
         record.notes.append("its condition to keep is not scored, since that takes the suite 'score'")
+    if lacks_batches:
+        record.notes.append("it has no batch column, so its genes are chosen over all cells")
     return record
 
 
@@ -115,17 +120,23 @@ class PreparedDataset:
     summary: dict[str, Any]
 
 
+def prepare_counts(source: H5adSource, record: DatasetRecord, raw: Counts) -> Prepared:
+    from .prepare.stage import prepare
+
+    recipe = Recipe(**record.recipe)
+    batches = codes_of(columns_of(read_dataset_cells(source, record)), BATCH) if recipe.features_by_batch else None
+    with pinned():
+        return prepare(raw, str(record.modality), recipe, batches)
+
+
 def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs: Needs) -> PreparedDataset:
     """Read and prepare one file. The `records` share its counts and recipe, and differ at most in their columns."""
     from scsweep.cohort.readers.h5ad import read_embeddings
 
-    from .prepare.stage import prepare
-
     first = records[0]
     recipe = Recipe(**first.recipe)
     raw = read_dataset_counts(source, first)
-    with pinned():
-        matrices = prepare(raw, str(first.modality), recipe)
+    matrices = prepare_counts(source, first, raw)
 
     cells = {}
     from_counts: dict[str, Any] = {}
@@ -146,6 +157,7 @@ def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs:
         "cells": matrices.counts.shape[0],
         "features": matrices.counts.shape[1],
         "counts_from": raw.location,
+        "selection_notes": list(matrices.notes),
     }
     matrices = replace(matrices, stored=read_embeddings(source, needs.obsm), raw=raw if needs.all_counts else None)
     return PreparedDataset(matrices, cells, from_counts, summary)

@@ -74,6 +74,8 @@ class ResultWriter:
             self._store.write("skips", key, pa.table({"reason": [outcome.skipped]}), info)
         elif stage == "prepare":
             self._write_cells(outcome.value, info)
+            for note in info.get("selection_notes", ()):
+                self._warn(f"{attempt.task.run.dataset}: {note}.")
         elif stage == "embed":
             self._write_embedding(key, outcome.value, info)
         else:
@@ -85,7 +87,7 @@ class ResultWriter:
                 self._store.write("cells", key, table, info)
 
     def _write_embedding(self, key: str, embedded: Embedded, info: dict[str, Any]) -> None:
-        info = info | {"notes": embedded.notes, "used_batches": embedded.used_batches}
+        info = info | {"notes": embedded.notes, "used_batches": embedded.used_batches, "width": embedded.array.shape[1]}
         write_embedding(self._store, key, embedded.array, info)
         self.unscored.add(key, embedded.array, info)
 
