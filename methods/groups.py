@@ -8,6 +8,7 @@ from .builtin.scvi_models import PEAKVI, POISSONVI, SCVI, SCVI_BATCH
 from .external.cellama import CELLAMA
 from .external.cellfm import CELLFM
 from .external.cellplm import CELLPLM
+from .external.geneformer import GENEFORMER, GENEFORMER_104M, GENEFORMER_V1
 from .external.genept import GENEPT_W
 from .external.langcell import LANGCELL
 from .external.scbert import SCBERT
@@ -55,6 +56,7 @@ GROUPS = {
         CELLFM,
         SCBERT,
         SCGPT_INTEGRATED,
+        *(GENEFORMER, GENEFORMER_104M, GENEFORMER_V1),
     ),
     "controls": CONTROLS,
 }

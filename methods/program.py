@@ -47,6 +47,10 @@ class Published:
     """The files and subfolders that the program reads. All are required, and the checksum covers them."""
     urls: Mapping[str, str] = field(default_factory=dict)
     """By path in the folder. A path that ends in a slash takes an archive's contents."""
+    sha256: Mapping[str, str] = field(default_factory=dict)
+    """What a download must give: by a file's path in the folder, or for a whole archive by its key in `urls`."""
+    size_mb: int | None = None
+    """Of all the downloads."""
 
 
 @dataclass(frozen=True)

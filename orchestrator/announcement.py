@@ -22,6 +22,8 @@ def announce(plan: Plan, tasks: list[Task], console: Console) -> None:
         f"{len(manifest.datasets)} dataset(s) × {len(manifest.methods)} method(s) × {len(manifest.seeds)} seed(s): "
         f"{n_to_do} runs to do, {n_stored} stored, {n_skipped} not applicable"
     )
+    for name, reason in plan.configuration.left_out.items():
+        console.print(f"The preset leaves out {name}. {reason}", style="yellow")
     for name, dataset in manifest.datasets.items():
         if dataset.problem:
             console.print(f"failed {name}: {dataset.problem}", style="red")

@@ -18,6 +18,10 @@ class DatasetError(UsageError):
     """One dataset cannot be used; the others can."""
 
 
+class NotAtHand(UsageError):
+    """A program's weights have not been fetched, or its environment cannot be built on this machine."""
+
+
 class EmbeddingError(UsageError):
     """An array is not a usable embedding."""
 

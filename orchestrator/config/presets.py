@@ -28,6 +28,28 @@ class Preset:
         return next((own for own, _ in self.methods if own.name == method.name), method)
 
 
+# With the settings in which scFoundry departs from their authors. HGNC's table stays on for the models that it gives
+# Ensembl ids, which a file may lack, and for CellFM, whose own code knows previous symbols.
+_SCFOUNDRY_PROGRAMS: dict[str, dict[str, Any]] = {
+    "seurat-cca": {},
+    "seurat-rpca": {},
+    "cellama": {"n_genes": 0},
+    "cellfm": {"network": "port", "pooling": "mean"},
+    "cellplm": {},
+    "geneformer": {},
+    "genept-w": {"unit_length": False, "hgnc": False},
+    "langcell": {},
+    "scbert": {"hgnc": False},
+    "sccello": {},
+    "scfoundation": {"hgnc": False},
+    "scgpt": {"n_genes": 0, "hgnc": False},
+    "scgpt-integrated": {"hgnc": False},
+    "scimilarity": {"hgnc": False},
+    "scprint": {},
+    "scvi-census": {},
+    "uce": {"species": "human", "hgnc": False},
+}
+
 PRESETS = {
     "paper": Preset(
         "paper",
@@ -37,22 +59,34 @@ PRESETS = {
             *((method, "rna") for method in RNA_BASELINES),
             *((method, "atac") for method in ATAC_BASELINES),
         ),
-        {"prepare": {"n_features": 2000}},
+        {
+            "prepare": {"n_features": 2000},
+            "scgpt": {"n_genes": 0, "hgnc": False},
+            "scfoundation": {"tgthighres": "f1", "hgnc": False},
+        },
     ),
     "scfoundry": Preset(
         "scfoundry",
-        "pca (50-d), harmony and scvi-batch (30-d) as scFoundry runs them: no filters, every dataset independent",
-        tuple((method, "rna") for method in (BUILTIN["pca"], BUILTIN["harmony"], SCVI_BATCH_OWN_GENES)),
+        "scFoundry's 20 methods as it runs them, where their weights are at hand: no filters, every dataset independent",
+        (
+            *((method, "rna") for method in (BUILTIN["pca"], BUILTIN["harmony"], SCVI_BATCH_OWN_GENES)),
+            *((BUILTIN[name], "rna") for name in _SCFOUNDRY_PROGRAMS),
+        ),
         {
             "prepare": {"min_features": 0, "max_mito": 1, "min_cells": 1, "selection": "seurat"},
             "score": {"max_label_cells": 10**9, "min_label_cells": 1},
             "pca": {"n_latent": 50},
             "harmony": {"n_latent": 30},
             "scvi-batch": {"n_latent": 30},
+            **_SCFOUNDRY_PROGRAMS,
         },
         seed=0,
     ),
 }
+
+
+def is_preset(wanted: Any) -> bool:
+    return isinstance(wanted, str) and wanted.lower() in PRESETS
 
 
 def members(wanted: Any) -> list[tuple[Any, str | None]]:

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from scsweep.errors import UsageError, require_known
+from scsweep.errors import NotAtHand, UsageError, require_known
 from scsweep.methods.arguments import resolve_settings
 from scsweep.methods.contract import CONTROL, Method
 from scsweep.methods.program import Program
@@ -22,7 +22,7 @@ from scsweep.tasks.score.settings import Scoring
 from scsweep.util.hashing import sha256
 from scsweep.util.urls import without_secrets
 
-from .presets import DEFAULT_METHODS, DEFAULT_SEED, PRESETS, Preset, members
+from .presets import DEFAULT_METHODS, DEFAULT_SEED, PRESETS, Preset, is_preset, members
 from .resources import ResourceSettings
 from .routing import SettingsRouter, checked_settings
 from .sweep_file import MethodEntry, Sweep
@@ -46,6 +46,8 @@ class Configuration:
     scoring: Scoring
     seeds: list[int]
     preset: Preset | None
+    left_out: dict[str, str]
+    """The preset's methods that this machine cannot run, each with the reason."""
 
 
 def configure(sweep: Sweep) -> Configuration:
@@ -56,14 +58,23 @@ def configure(sweep: Sweep) -> Configuration:
     methods: dict[str, PackedMethod] = {}
     only_on: dict[str, str | None] = {}
     method_resources: dict[str, ResourcesBySize] = {}
+    left_out: dict[str, str] = {}
     for entry in _method_entries(sweep, preset):
         for wanted, modality in members(entry.method):
             with found(wanted) as declared:
                 method = preset.version_of(declared) if preset else declared
-                for name, packed in _grid_points(method, entry, defaults, settings, grid, sweep.locate):
+                resources = _resources_by_size(method, entry, settings)
+                try:
+                    points = list(_grid_points(method, entry, defaults, settings, grid, sweep.locate))
+                except NotAtHand as error:
+                    if not is_preset(entry.method):
+                        raise
+                    left_out[method.name] = str(error)
+                    continue
+                for name, packed in points:
                     if methods.setdefault(name, packed).identity != packed.identity:
                         raise UsageError(f"Two different methods are named '{name}'. Give one another name.")
-                    method_resources[name] = _resources_by_size(method, entry, settings)
+                    method_resources[name] = resources
                     # Named anywhere without the preset's limit, a method runs wherever it applies.
                     only_on[name] = modality if only_on.get(name, modality) == modality else None
     configuration = Configuration(
@@ -79,6 +90,7 @@ def configure(sweep: Sweep) -> Configuration:
         scoring=settings.stage("score", Scoring, defaults.get("score")),
         seeds=list(dict.fromkeys(sweep.seeds or [preset.seed if preset else DEFAULT_SEED])),
         preset=preset,
+        left_out={name: reason for name, reason in left_out.items() if name not in methods},
     )
     settings.refuse_unused()
     grid.refuse_unused("setting of a method in grid")
@@ -90,8 +102,8 @@ def _chosen_preset(sweep: Sweep) -> Preset | None:
     if sweep.preset:
         require_known("preset", [sweep.preset.lower()], PRESETS)
         return PRESETS[sweep.preset.lower()]
-    names = [entry.method.lower() for entry in sweep.methods or () if isinstance(entry.method, str)]
-    return next((PRESETS[name] for name in names if name in PRESETS), None)
+    names = [entry.method for entry in sweep.methods or ()]
+    return next((PRESETS[name.lower()] for name in names if is_preset(name)), None)
 
 
 def _method_entries(sweep: Sweep, preset: Preset | None) -> list[MethodEntry]:

@@ -44,14 +44,15 @@ def first_request(plan: Plan, task: Task) -> Request:
     method = plan.configuration.methods[task.run.method]
     is_embed = task.stage == "embed"
     memory_gb = _PROCESS_GB + _peak_bytes(dataset, method.input if is_embed else task.stage) / 2**30
+    stated = stated_resources(plan, task).model_dump(exclude_none=True)
     estimate = Request(
         cpus=1,
         # In coarse steps, since Ray reuses a worker soonest for an equal request.
-        memory_gb=math.ceil(2 * memory_gb) / 2,
+        memory_gb=math.ceil(2 * memory_gb) / 2 + stated.pop("extra_memory_gb", 0),
         gpu_share=_gpu_share(memory_gb) if method.gpu else 0,
         time_limit=_SECONDS_PER_100K_CELLS * max(1, math.ceil(dataset.n_cells / 1e5)),
     )
-    request = estimate._replace(**stated_resources(plan, task).model_dump(exclude_none=True))
+    request = estimate._replace(**stated)
     return request if is_embed and task.run.method in plan.on_gpus else request._replace(gpu_share=0)
 
 

@@ -9,7 +9,7 @@ from scsweep.methods.program import Program, Published
 from scsweep.methods.registry import found
 from scsweep.orchestrator.config.presets import members
 from scsweep.orchestrator.downloads import showing_progress
-from scsweep.tasks.embed.external.weights import cached_at, fetch, missing
+from scsweep.tasks.embed.external.weights import fetch, listed, to_fetch
 from scsweep.util.console import plain_console
 
 
@@ -36,12 +36,27 @@ def _fetch_asset(console: Console, method: str, setting: str, asset: Published, 
         console.print(f"  from     {host}")
     if not asset.urls:
         console.print(
-            f"  Its publisher offers no direct download. Get {', '.join(asset.files)} from that page, "
+            f"  Its publisher offers no direct download. Get {listed(asset.files)} from that page, "
             f"and name their folder: --set {method}.{setting}=FOLDER"
         )
         return False
-    if missing(cached_at(asset), asset) and not accepts():
+    console.print(f"  size     {_size(asset)}\n  SHA-256  {_checked(asset)}")
+    if to_fetch(asset) and not accepts():
         return False
     with showing_progress(console) as show:
         console.print(f"  kept in  {fetch(asset, show)}")
     return True
+
+
+def _size(asset: Published) -> str:
+    if asset.size_mb is None:
+        return "not known until the download starts"
+    return f"{asset.size_mb} MB" if asset.size_mb < 1000 else f"{asset.size_mb / 1000:.1f} GB"
+
+
+def _checked(asset: Published) -> str:
+    if not asset.sha256:
+        return "none is known, so the download is not checked"
+    if asset.sha256.keys() >= set(asset.urls) or asset.sha256.keys() >= set(asset.files):
+        return "checked"
+    return f"checked for {', '.join(asset.sha256)}; none is known for the rest"

@@ -25,10 +25,13 @@ _MACOS_METADATA = re.compile(r"(?:^|/)(?:\._|__MACOSX/)")
 _Member = tuple[str, int, Callable[[], Any]]
 
 
+def _most_bytes_by_ratio(packed: Path) -> int:
+    return max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * packed.stat().st_size)
+
+
 def most_bytes_from(packed: Path, folder: Path) -> int:
     """How much a compressed file may unpack to, in `folder`."""
-    allowed = max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * packed.stat().st_size)
-    return min(allowed, shutil.disk_usage(folder).free)
+    return min(_most_bytes_by_ratio(packed), shutil.disk_usage(folder).free)
 
 
 class Unpacker:
@@ -41,6 +44,7 @@ class Unpacker:
         self._wanted = wanted
         self._limit = most_bytes_from(outermost, folder)
         self._bytes = 0
+        self._skippable = _most_bytes_by_ratio(outermost)
         self._members = 0
 
     def unpack(self, path: Path, target: Path, depth: int = 1) -> None:
@@ -62,12 +66,13 @@ class Unpacker:
         written = []
         for name, size, opener in _members(path):
             self._count_member()
-            self._count_bytes(size)
             file = target / self._safe(name)
             if self._wanted(name) and not _MACOS_METADATA.search(name):
+                self._count_bytes(size)
                 self._copy(opener(), file, size)
                 written.append(file)
             else:
+                self._count_skipped(size)
                 self.left_packed.append(file)
         return written
 
@@ -91,6 +96,12 @@ class Unpacker:
                 f"{self._name} unpacks to over {self._limit / 2**20:,.0f} MB, which is over {MAX_RATIO} times its size "
                 "or more than the disk has free. Unpack what you need yourself."
             )
+
+    def _count_skipped(self, size: int) -> None:
+        """A member that stays packed takes no room on the disk, but may take time to read past."""
+        self._skippable -= size
+        if self._skippable < 0:
+            raise DatasetError(f"{self._name} unpacks to over {MAX_RATIO} times its size. Unpack what you need yourself.")
 
     def _copy(self, stream: AbstractContextManager[IO[bytes]], file: Path, announced: int) -> None:
         """The announced size has been counted already. A gzip file announces none."""

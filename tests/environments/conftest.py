@@ -6,7 +6,6 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.orchestrator.ray_backend.connect import connected
 from tests.helpers import ROOT
 
 
@@ -38,9 +37,3 @@ def mouse(shared, tmp_path_factory):
 def worm(shared, tmp_path_factory):
     """200 real cells whose genes no human model knows."""
     return _subset(shared / "data/rna/packer_worm_embryo.h5ad", 200, tmp_path_factory.mktemp("worm") / "worm.h5ad")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def one_ray(own_cache):
-    with connected(None, 1):
-        yield

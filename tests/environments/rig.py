@@ -1,6 +1,7 @@
 import os
 import subprocess
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 import scsweep
@@ -22,13 +23,16 @@ def upstream_code(method):
     """The authors' unpackaged code: $SCSWEEP_TEST_CODE/METHOD where that is set, or else from its publisher."""
     if folder := os.environ.get("SCSWEEP_TEST_CODE"):
         return Path(folder) / method.name
-    return fetch(method.function.assets["code"], lambda *_: None)
+    # The whole repository, for the scripts that the method itself does not read.
+    published = method.function.assets["code"]
+    return fetch(replace(published, files=["all"], urls={"all/": published.urls["./"]}), lambda *_: None) / "all"
 
 
 def swept(method, files, out, **settings):
     """A real sweep of one method. Gives the results, and its grid cells by dataset."""
     given = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
-    results = scsweep.run(files, [method], out=out, settings=given, suites=["geometry"], controls=False)
+    options = {"suites": ["geometry"], "controls": False, "workers": 0, "tracking": False}
+    results = scsweep.run(files, [method], out=out, settings=given, **options)
     return results, results.cells().set_index("dataset")
 
 

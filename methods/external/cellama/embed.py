@@ -23,6 +23,19 @@ def top_genes(counts: Any, symbols: np.ndarray, n_top: int) -> list[np.ndarray]:
     return tops
 
 
+def variable_genes(counts: Any, n_genes: int) -> np.ndarray:
+    """A mask, by the steps of the authors' notebooks. 0 keeps every gene."""
+    if not 0 < n_genes < counts.n_vars:
+        return np.ones(counts.n_vars, dtype=bool)
+    import scanpy as sc
+
+    logged = counts.copy()
+    sc.pp.normalize_total(logged)
+    sc.pp.log1p(logged)
+    sc.pp.highly_variable_genes(logged, n_top_genes=n_genes, flavor="seurat")
+    return logged.var["highly_variable"].to_numpy()
+
+
 def main() -> None:
     job = Job()
     counts = job.counts()
@@ -34,10 +47,12 @@ def main() -> None:
             f"Only {named.sum():,} of {len(named):,} genes have symbols. Add a gene_symbols column to var.",
             unsuitable=True,
         )
-    if job.settings["top_genes"] < 1:
-        job.fail("top_genes must be at least 1.")
+    n_top = job.at_least("top_genes", 1)
     job.note(genes_matched=named.sum(), genes_matched_share=named.mean())
-    sentences = list(map(sentence, top_genes(counts.X, symbols.to_numpy(str), job.settings["top_genes"])))
+    kept = variable_genes(counts, job.at_least("n_genes", 0))
+    tops = top_genes(counts.X[:, kept], symbols.to_numpy(str)[kept], n_top)
+    job.note(short_sentences_share=np.mean([len(genes) < n_top for genes in tops]))
+    sentences = list(map(sentence, tops))
 
     from sentence_transformers import SentenceTransformer
 

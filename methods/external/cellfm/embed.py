@@ -1,6 +1,7 @@
-"""Encode each cell's expressed genes, unmasked, and average their states."""
+"""Encode each cell's expressed genes, unmasked, and pool the states."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from scsweep_job import Job
 
 CHECKPOINT = "CellFM_80M_weight.ckpt"
 MOST_COUNTS = 100_000
-LEADING_TOKENS = 3
-"""CLS and two for depth. Upstream's length scale is also undefined for a cell with fewer genes than this."""
-BATCH_CELLS = 4
+LEAST_GENES = 3
+"""Upstream's length scale is undefined for a cell with fewer."""
+MINDSPORE_SLOPE = 0.2
+MINDSPORE_EPSILON = 1e-7
 
 
 class Cells:
@@ -51,20 +53,34 @@ def load(job: Job, config: Any, n_genes: int) -> Any:
     return model.net.eval()
 
 
-def encode(net: Any, batch: dict[str, Any], device: str) -> np.ndarray:
+def as_in_mindspore(net: Any) -> None:
+    """The weights were trained with MindSpore's defaults, and the port has PyTorch's."""
+    import torch
+
+    for layer in net.modules():
+        if isinstance(layer, torch.nn.LeakyReLU):
+            layer.negative_slope = MINDSPORE_SLOPE
+        elif isinstance(layer, torch.nn.LayerNorm):
+            layer.eps = MINDSPORE_EPSILON
+
+
+def encode(run: Callable[..., Any], batch: dict[str, Any], pooling: str, device: str) -> np.ndarray:
     """A cell with too few genes to encode is left at the origin."""
     import torch
 
     values, genes, real = (batch[name].to(device) for name in ("dw_nzdata", "nonz_gene", "zero_idx"))
     with torch.no_grad():
-        states = net.encode(values, genes, None, real)[0][:, LEADING_TOKENS:]
+        states = run(values, genes, None, real)[0]
     n_real = real.sum(1, keepdim=True)
-    means = (states * real[..., None]).sum(1) / n_real
-    return torch.where(n_real >= LEADING_TOKENS, means, 0).cpu().numpy()
+    gene_states = states[:, -real.shape[1] :]
+    pooled = states[:, 0] if pooling == "cls" else (gene_states * real[..., None]).sum(1) / n_real
+    return torch.where(n_real >= LEAST_GENES, pooled, 0).cpu().numpy()
 
 
 def main() -> None:
     job = Job()
+    is_original = job.one_of("network", "original", "port") == "original"
+    pooling = job.one_of("pooling", "cls", "mean")
     vocabulary = pd.read_csv(job.code / "csv/expand_gene_info.csv", index_col=0).index
     token = {gene: number for number, gene in enumerate(vocabulary, start=1)}
     whole = job.counts()
@@ -78,11 +94,15 @@ def main() -> None:
     device = job.start_torch()
     config = Config_80M()
     net = load(job, config, len(vocabulary)).to(device)
+    if is_original:
+        as_in_mindspore(net)
+    # The port's `encode` adds two depth tokens without the depth. The original embeds with none.
+    run = net.embedding_infer if is_original else net.encode
     prepare = Prepare(config.nonz_len, pad=0, mask_ratio=0, dw=False)
     # Importing MindSpore may have drawn from the generator that picks the genes.
     np.random.seed(job.seed)
-    batches = build_dataset(cells, prepare, BATCH_CELLS, drop=False, shuffle=False)
-    job.save(counts.obs_names, np.concatenate([encode(net, batch, device) for batch in batches]))
+    batches = build_dataset(cells, prepare, job.at_least("batch_size", 1), drop=False, shuffle=False)
+    job.save(counts.obs_names, np.concatenate([encode(run, batch, pooling, device) for batch in batches]))
 
 
 if __name__ == "__main__":

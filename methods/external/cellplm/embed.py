@@ -29,13 +29,11 @@ def load(job: Job) -> Any:
 
 def main() -> None:
     job = Job()
-    if job.settings["chunk_cells"] < 1:
-        job.fail("chunk_cells must be at least 1.")
+    chunks = {"batch_size": job.at_least("chunk_cells", 1)}
     counts = job.matched(job.counts(), json.loads((job.weights / CONFIG).read_text())["gene_list"])
     # Cells of a chunk attend to each other, so a file sorted by cell type would give its labels away.
     counts = counts[np.random.default_rng(job.seed).permutation(counts.n_obs)]
     pipeline = load(job)
-    chunks = {"batch_size": job.settings["chunk_cells"]}
     z = pipeline.predict(counts, chunks, ensembl_auto_conversion=False, device=job.start_torch())
     job.save(counts.obs_names, z.cpu().numpy())
 

@@ -17,7 +17,12 @@ def main() -> None:
     totals = np.asarray(counts.X.sum(axis=1, dtype=np.float64)).ravel()
     expression = known.X.astype(np.float32)
     expression.data *= np.repeat(1e4 / np.maximum(totals, 1), np.diff(expression.indptr))
-    job.save(counts.obs_names, expression.log1p() @ table / counts.n_vars)
+    z = expression.log1p() @ table / counts.n_vars
+    # The vectors share a direction, so a row's length follows the cell's depth. The authors compare by cosine.
+    if job.settings["unit_length"]:
+        lengths = np.linalg.norm(z, axis=1, keepdims=True)
+        z /= np.where(lengths > 0, lengths, 1)
+    job.save(counts.obs_names, z)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """LangCell: a BERT over ranked genes, pretrained to agree with descriptions of the cells."""
 
+from scsweep.methods.external.sources import GENE_TABLE
 from scsweep.methods.program import Published, program
 
 _PAGE = "https://github.com/PharMolix/LangCell"
@@ -10,6 +11,7 @@ LANGCELL = program(
     "python embed.py",
     python="3.11",
     pip="requirements.txt",
+    pip_no_deps=GENE_TABLE,
     weights=Published("not stated by its publisher", f"{_PAGE}#checkpoint", ("cell_bert", "cell_proj.bin")),
     code=Published(
         "MIT",
@@ -17,10 +19,11 @@ LANGCELL = program(
         ("data_preprocess/utils.py", "geneformer_001/geneformer"),
         {"./": f"{_PAGE}/archive/{_COMMIT}.tar.gz"},
     ),
+    settings={"hgnc": True, "batch_size": 4},
     gpu=True,
     family="foundation model",
     description="LangCell's cell encoder over ranked genes, projected into the space that it shares with text",
-    citation="Zhao et al. 2024",
+    citation="Zhao et al. 2024, arXiv:2405.06708",
     seconds=10_000,
-    resources=lambda cells, features: {"memory_gb": round(5 + cells / 15_000)},
+    resources={"extra_memory_gb": 5},
 )

@@ -9,7 +9,6 @@ import numpy as np
 from scsweep_job import Job
 
 DENSE_CELLS = 512
-BATCH_CELLS = 4
 
 
 def load(job: Job, device: str) -> tuple[Any, Any]:
@@ -26,7 +25,7 @@ def load(job: Job, device: str) -> tuple[Any, Any]:
     return encoder.eval().to(device), projection.to(device)
 
 
-def minibatches(counts: Any, tokenizer: Any) -> Iterator[Any]:
+def minibatches(counts: Any, tokenizer: Any, size: int) -> Iterator[Any]:
     from utils import LangCellDataCollatorForCellClassification
 
     collate = LangCellDataCollatorForCellClassification()
@@ -36,8 +35,8 @@ def minibatches(counts: Any, tokenizer: Any) -> Iterator[Any]:
     counts.obs["filter_pass"] = 1
     for start in range(0, counts.n_obs, DENSE_CELLS):
         cells, _ = tokenizer.tokenize_anndata(counts[start : start + DENSE_CELLS])
-        for first in range(0, len(cells), BATCH_CELLS):
-            yield collate([{"input_ids": cell.tolist(), "label": 0} for cell in cells[first : first + BATCH_CELLS]])
+        for first in range(0, len(cells), size):
+            yield collate([{"input_ids": cell.tolist(), "label": 0} for cell in cells[first : first + size]])
 
 
 def main() -> None:
@@ -53,7 +52,7 @@ def main() -> None:
     encoder, projection = load(job, device)
     rows = []
     with torch.no_grad():
-        for batch in minibatches(counts, tokenizer):
+        for batch in minibatches(counts, tokenizer, job.at_least("batch_size", 1)):
             states = encoder(batch["input_ids"].to(device), batch["attention_mask"].to(device)).last_hidden_state
             rows.append(torch.nn.functional.normalize(projection(states[:, 0])).cpu().numpy())
     job.save(counts.obs_names, np.concatenate(rows))

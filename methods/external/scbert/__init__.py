@@ -1,5 +1,6 @@
 """scBERT: a Performer over the binned expression of every gene."""
 
+from scsweep.methods.external.sources import GENE_TABLE
 from scsweep.methods.program import Published, program
 
 _PAGE = "https://github.com/TencentAILabHealthcare/scBERT"
@@ -10,13 +11,15 @@ SCBERT = program(
     "python embed.py",
     python="3.11",
     pip="requirements.txt",
+    pip_no_deps=GENE_TABLE,
     # The order of the genes is published only as the columns of the sample data.
     weights=Published("GPL-3.0", _PAGE, ("panglao_pretrain.pth", "panglao_10000.h5ad")),
     code=Published("GPL-3.0", _PAGE, ("performer_pytorch",), {"./": f"{_PAGE}/archive/{_COMMIT}.tar.gz"}),
+    settings={"hgnc": True},
     gpu=True,
     family="foundation model",
     description="The state of scBERT's last token, after a cell's 16,906 binned genes",
     citation="Yang et al. 2022",
     seconds=20_000,
-    resources=lambda cells, features: {"memory_gb": round(4 + cells / 15_000)},
+    resources={"extra_memory_gb": 4},
 )

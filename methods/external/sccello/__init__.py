@@ -1,5 +1,6 @@
 """scCello: a BERT over ranked genes, pretrained with the Cell Ontology."""
 
+from scsweep.methods.external.sources import GENE_TABLE
 from scsweep.methods.program import Published, program
 
 _PAGE = "https://github.com/DeepGraphLearning/scCello"
@@ -10,8 +11,11 @@ SCCELLO = program(
     "python embed.py",
     python="3.11",
     pip="requirements.txt",
+    pip_no_deps=GENE_TABLE,
     weights=Published(
-        "not stated in its publisher's repository", "https://huggingface.co/katarinayuan/scCello-zeroshot"
+        "not stated in its publisher's repository",
+        "https://huggingface.co/katarinayuan/scCello-zeroshot",
+        ("config.json", "."),
     ),
     code=Published(
         "MIT, by its README",
@@ -19,10 +23,11 @@ SCCELLO = program(
         ("sccello/src", "data/token_vocabulary"),
         {"./": f"{_PAGE}/archive/{_COMMIT}.tar.gz"},
     ),
+    settings={"hgnc": True, "batch_size": 4},
     gpu=True,
     family="foundation model",
     description="The state of scCello's CLS token, over each cell's ranked genes",
-    citation="Yuan et al. 2024",
+    citation="Yuan et al. 2024, arXiv:2408.12373",
     seconds=3_000,
-    resources=lambda cells, features: {"memory_gb": round(4 + cells / 15_000)},
+    resources={"extra_memory_gb": 4},
 )

@@ -8,7 +8,6 @@ import numpy as np
 from scsweep_job import Job
 
 DENSE_CELLS = 512
-BATCH_CELLS = 4
 
 
 def load(job: Job) -> Any:
@@ -22,7 +21,7 @@ def load(job: Job) -> Any:
     return model.eval()
 
 
-def ranked(counts: Any) -> Iterator[list[list[int]]]:
+def ranked(counts: Any, size: int) -> Iterator[list[list[int]]]:
     """Minibatches of token lists, each with CLS first."""
     from sccello.src.data.data_proc import ProcessSingleCellData
 
@@ -31,7 +30,7 @@ def ranked(counts: Any) -> Iterator[list[list[int]]]:
         chunk.X = chunk.X.toarray().astype(np.float32)
         chunk.var["ensembl_ids"] = chunk.var_names
         cells = ProcessSingleCellData.from_h5ad_adata(chunk, "counts", is_cellxgene=False, require_raw=False)
-        yield from (batch["gene_token_ids"] for batch in cells.iter(BATCH_CELLS))
+        yield from (batch["gene_token_ids"] for batch in cells.iter(size))
 
 
 def encode(model: Any, cells: list[list[int]]) -> np.ndarray:
@@ -57,7 +56,8 @@ def main() -> None:
     counts = job.matched(job.counts(), get_prestored_data("gene_median_dictionary_pkl"), aliases)
     device = job.start_torch()
     model = load(job).to(device)
-    job.save(counts.obs_names, np.concatenate([encode(model, cells) for cells in ranked(counts)]))
+    minibatches = ranked(counts, job.at_least("batch_size", 1))
+    job.save(counts.obs_names, np.concatenate([encode(model, cells) for cells in minibatches]))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ import pandas as pd
 import torch
 from scsweep_job import Job
 
+PARTS = {"ce": "cell", "rde": "rde"}
+"""The checkpoint's models, by the authors' names for them: cell embedding, and read depth enhancement."""
+
 
 def target_depth(job: Job) -> Callable[[float], float]:
     """From a cell's log10 total count to the target depth that the model is given."""
@@ -31,7 +34,8 @@ def load_model(job: Job) -> Any:
     from load import convertconfig
     from pretrainmodels import select_model
 
-    saved = convertconfig(torch.load(job.weights / "models.ckpt", map_location="cpu", weights_only=True)["cell"])
+    part = PARTS[job.one_of("version", *PARTS)]
+    saved = convertconfig(torch.load(job.weights / "models.ckpt", map_location="cpu", weights_only=True)[part])
     model = select_model(saved["config"])
     try:
         model.load_state_dict(saved["model_state_dict"])

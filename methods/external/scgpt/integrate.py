@@ -178,10 +178,9 @@ def embedded(model: TransformerModel, cells: Cells, device: str) -> np.ndarray:
 
 def main() -> None:
     job = Job()
-    for setting, least in {"epochs": 1, "n_genes": 2}.items():
-        if job.settings[setting] < least:
-            job.fail(f"{setting} must be at least {least}.")
-    counts = known_counts(job)
+    job.at_least("epochs", 1)
+    job.at_least("n_genes", 2)
+    counts = known_counts(job, job.counts())
     device = start(job)
     counts.obs["batch"] = counts.obs["batch"].factorize()[0] if "batch" in counts.obs else 0
     counts.obs["batch"] = counts.obs["batch"].astype("category")

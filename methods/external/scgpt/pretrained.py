@@ -21,9 +21,9 @@ def start(job: Job) -> str:
     return job.start_torch()
 
 
-def known_counts(job: Job) -> Any:
+def known_counts(job: Job, counts: Any) -> Any:
     tokens = json.loads((job.weights / "vocab.json").read_text(encoding="utf-8"))
-    counts = job.matched(job.counts(), (token for token in tokens if token not in SPECIAL_TOKENS))
+    counts = job.matched(counts, (token for token in tokens if token not in SPECIAL_TOKENS))
     counts.X = counts.X.astype(np.float32)
     return counts
 

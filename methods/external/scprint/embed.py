@@ -13,7 +13,6 @@ from scsweep_job import Job
 
 CHECKPOINT = "medium-v1.5.ckpt"
 CELL_TYPE = "cell_type_ontology_term_id"
-BATCH_CELLS = 2
 
 
 def load(job: Job, declared: dict[str, Any]) -> Any:
@@ -49,8 +48,8 @@ def collator(genes: pd.Index, max_genes: int) -> Any:
 
 def main() -> None:
     job = Job()
-    if job.settings["max_genes"] < 1:
-        job.fail("max_genes must be at least 1.")
+    max_genes = job.at_least("max_genes", 1)
+    batch_size = job.at_least("batch_size", 1)
     # Importing LaminDB would otherwise connect to the user's own instance.
     os.environ.pop("LAMIN_CURRENT_INSTANCE", None)
     os.environ.update(LAMIN_SETTINGS_DIR=str(job.folder), LAMIN_CACHE_DIR=str(job.folder / "lamin"))
@@ -63,12 +62,12 @@ def main() -> None:
     depths = torch.tensor(np.asarray(whole.X.sum(axis=1)).ravel(), dtype=torch.float32)
     device = job.start_torch()
     model = load(job, declared).to(device)
-    collate = collator(tokens.index, job.settings["max_genes"])
+    collate = collator(tokens.index, max_genes)
     # The imports may have drawn from the generator that picks the genes.
     np.random.seed(job.seed)
     rows = []
-    for start in range(0, counts.n_obs, BATCH_CELLS):
-        cells = slice(start, start + BATCH_CELLS)
+    for start in range(0, counts.n_obs, batch_size):
+        cells = slice(start, start + batch_size)
         table = counts[cells].to_df().reindex(columns=tokens.index, fill_value=0)
         batch = collate([{"X": cell, collate.organism_name: "own"} for cell in table.to_numpy()])
         given = (torch.tensor(tokens.to_numpy()[batch["genes"].numpy()]), batch["x"], depths[cells])

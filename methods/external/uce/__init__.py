@@ -1,5 +1,6 @@
 """Universal Cell Embedding, with 33 layers: a transformer over the protein embeddings of a cell's sampled genes."""
 
+from scsweep.methods.external.sources import GENE_TABLE
 from scsweep.methods.program import Published, program
 
 _FIGSHARE_IDS = {
@@ -14,20 +15,22 @@ UCE = program(
     "python embed.py",
     python="3.11",
     pip="requirements.txt",
+    pip_no_deps=GENE_TABLE,
     weights=Published(
         "see the publisher's page",
         "https://figshare.com/articles/dataset/Universal_Cell_Embedding_Model_Files/24320806",
         [name.rstrip("/") for name in _FIGSHARE_IDS],
-        {name: f"https://figshare.com/ndownloader/files/{number}" for name, number in _FIGSHARE_IDS.items()},
+        {name: f"https://ndownloader.figshare.com/files/{number}" for name, number in _FIGSHARE_IDS.items()},
+        {"33l_8ep_1024t_1280.torch": "3f458726196308e171611ed28394b55865708749f82af68cfd7771d5dfee661e"},
     ),
-    settings={"species": "human", "sample_size": 1024, "batch_size": 25},
+    settings={"species": "auto", "sample_size": 1024, "batch_size": 25, "hgnc": True},
     gpu=True,
     family="foundation model",
     description="Universal Cell Embedding: a transformer over the protein embeddings of sampled genes",
     citation="Rosen et al. 2023",
     seconds=60_000,
     resources=lambda cells, features: {
-        "memory_gb": round(12 + cells / 15_000),
+        "extra_memory_gb": 12,
         "gpu_share": 1,
         "time_limit": 3600 + 60 * cells,
     },

@@ -21,18 +21,38 @@ from uce.model import TransformerModel
 
 HEADS = 20
 """Fixed by UCE. The other sizes are read from the checkpoint."""
+ID_PATTERNS = {
+    "human": r"ENSG\d+",
+    "mouse": r"ENSMUSG\d+",
+    "zebrafish": r"ENSDARG\d+",
+    "frog": r"ENSXETG\d+",
+    "pig": r"ENSSSCG\d+",
+    "mouse_lemur": r"ENSMICG\d+",
+    "macaca_fascicularis": r"ENSMFAG\d+",
+    "macaca_mulatta": r"ENSMMUG\d+",
+}
+SYMBOL_PATTERNS = {"human": r"[A-Z][^a-z]*", "mouse": r"[A-Z][a-z][^A-Z]*"}
 
 
 def options(job: Job) -> Namespace:
     args = parser.parse_args([], Namespace(**job.settings))
-    known = MODEL_TO_SPECIES_TO_GENE_EMBEDDING_PATH["ESM2"]
-    if args.species not in known:
-        job.fail(f"species must be one of {', '.join(known)}.")
+    job.one_of("species", "auto", *MODEL_TO_SPECIES_TO_GENE_EMBEDDING_PATH["ESM2"])
     if not 1 <= args.sample_size <= parser.get_default("sample_size"):
         job.fail(f"sample_size must be from 1 to {parser.get_default('sample_size')}.")
-    if args.batch_size < 1:
-        job.fail("batch_size must be at least 1.")
+    job.at_least("batch_size", 1)
     return args
+
+
+def species_of(job: Job, genes: pd.DataFrame) -> str:
+    """By most of the file's Ensembl ids, or else by how most of its symbols are written."""
+    for column, patterns in (("ensembl_id", ID_PATTERNS), ("symbol", SYMBOL_PATTERNS)):
+        for species, pattern in patterns.items():
+            if genes[column].astype(str).str.fullmatch(pattern).mean() > 0.5:
+                return species
+    job.fail(
+        "The genes' ids and symbols do not show which of UCE's vocabularies to use. Name one: --set uce.species=NAME",
+        unsuitable=True,
+    )
 
 
 def gene_table(weights: Path, species: str) -> pd.DataFrame:
@@ -89,8 +109,11 @@ def main() -> None:
     job = Job()
     args = options(job)
     device = job.start_torch()
-    genes = gene_table(job.weights, args.species)
-    counts = job.matched(job.counts(), genes.index)
+    counts = job.counts()
+    species = species_of(job, counts.var) if args.species == "auto" else args.species
+    job.note(species=species)
+    genes = gene_table(job.weights, species)
+    counts = job.matched(counts, genes.index, human=species == "human")
     model = load_model(job.weights / "33l_8ep_1024t_1280.torch").to(device)
     batches = sentences(counts.X, genes.loc[counts.var_names], args)
     job.save(counts.obs_names, np.vstack([encode(model, ids.to(device), mask.to(device)) for ids, mask in batches]))

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from scsweep.errors import ProgramError, UsageError
+from scsweep.errors import NotAtHand, ProgramError, UsageError
 from scsweep.methods import external
 from scsweep.methods.contract import Method
 from scsweep.methods.program import Program, Published
@@ -41,7 +41,7 @@ def pack_program(method: Method, settings: Mapping[str, Any], locate: Callable[[
     try:
         check_buildable(declared.environment)
     except ProgramError as error:
-        raise UsageError(f"The method '{method.name}' cannot be set up: {error}") from None
+        raise NotAtHand(f"The method '{method.name}' cannot be set up: {error}") from None
     assets = {}
     for name, published in declared.assets.items():
         named_folder = locate(settings[name]).absolute() if settings[name] else None

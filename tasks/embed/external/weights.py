@@ -8,12 +8,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from scsweep.errors import DatasetError, ProgramError, UsageError
+from scsweep.errors import DatasetError, NotAtHand, ProgramError, UsageError
 from scsweep.methods.program import Published
 from scsweep.util.archives import Unpacker
 from scsweep.util.cache import cache_folder, make_in_cache
 from scsweep.util.download import OnProgress, WebPage, download
 from scsweep.util.hashing import cached_file_sha256, json_sha256
+
+_ZIP_START = b"PK\x03\x04"
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,10 @@ class Asset:
     def find(cls, method: str, setting: str, published: Published, named: Path | None) -> Asset:
         """On the driver, before any work."""
         folder = named or cached_at(published)
-        if absent := missing(folder, published):
-            raise UsageError(_what_to_do(method, setting, published, named, absent))
+        # A named folder may hold other weights on purpose, so only fetched ones must have the expected checksums.
+        if absent := missing(folder, published) if named else to_fetch(published):
+            advice = _what_to_do(method, setting, published, named, absent)
+            raise UsageError(advice) if named else NotAtHand(advice)
         return cls(published, named, _checksum(_contents(folder, published.files)))
 
     def on_this_node(self) -> Path:
@@ -52,53 +56,105 @@ def missing(folder: Path, published: Published) -> list[str]:
     return [name for name in published.files if not _contents(folder, [name])]
 
 
+def to_fetch(published: Published) -> list[str]:
+    """The files that the cache lacks, or holds with another checksum than the expected one."""
+    folder = cached_at(published)
+    return missing(folder, published) or _changed(folder, published)
+
+
 def fetch(published: Published, on_progress: OnProgress) -> Path:
     """The folder appears whole or not at all."""
     folder = cached_at(published)
     make_in_cache(folder.parent)
     with FileLock(folder.with_suffix(".lock")):
-        if not missing(folder, published):
+        if not to_fetch(published):
             return folder
         try:
-            files = {name: download(url, None, on_progress) for name, url in published.urls.items()}
+            files = {
+                name: download(url, published.sha256.get(name), on_progress) for name, url in published.urls.items()
+            }
         except WebPage:
             raise DatasetError(f"The publisher sent a web page for a file. Get it from {published.page}.") from None
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             whole = Path(scratch) / "whole"
             try:
                 for name, file in files.items():
-                    _place(file, whole / name, unpack=name.endswith("/"))
+                    _place(file, name, whole, published.files)
             finally:
                 for file in files.values():
                     shutil.rmtree(file.parent)
             if absent := missing(whole, published):
                 raise DatasetError(f"The download lacks {', '.join(absent)}. Get the files from {published.page}.")
+            if changed := _changed(whole, published):
+                raise DatasetError(
+                    f"The download's {', '.join(changed)} does not have the expected SHA-256: it has changed. "
+                    f"To use it all the same, get it from {published.page} and name its folder."
+                )
             shutil.rmtree(folder, ignore_errors=True)
             return whole.replace(folder)
 
 
-def _place(file: Path, target: Path, *, unpack: bool) -> None:
+def _place(file: Path, name: str, whole: Path, files: Sequence[str]) -> None:
+    """Put one download at its path in the folder. Of an archive, only what is among `files` is unpacked."""
+    target = whole / name
     target.parent.mkdir(parents=True, exist_ok=True)
-    if not unpack:
+    if not name.endswith("/"):
         shutil.move(file, target)
         return
+    read = _within(name, files)
     unpacked = file.with_name(".unpacked")
-    Unpacker(file, file.parent).unpack(file, unpacked)
-    entries = list(unpacked.iterdir())
+    unpacked.mkdir()
+    archive = _with_suffix_of_its_kind(file)
+    Unpacker(archive, file.parent, lambda member: _is_read(member, read)).unpack(archive, unpacked)
+    shutil.copytree(_root(unpacked, read), target, copy_function=shutil.move, dirs_exist_ok=True)
+
+
+def _within(folder: str, files: Sequence[str]) -> list[str]:
+    """The parts of a subfolder that `files` cover, as paths from it."""
+    if any(Path(folder).is_relative_to(file) for file in files):
+        return ["."]
+    return [str(Path(file).relative_to(folder)) for file in files if Path(file).is_relative_to(folder)]
+
+
+def _is_read(member: str, read: Sequence[str]) -> bool:
+    """An archive may have the files at its top, or one folder down."""
+    path = Path(member)
+    return any(path.is_relative_to(name) or Path(*path.parts[1:]).is_relative_to(name) for name in read)
+
+
+def _root(unpacked: Path, read: Sequence[str]) -> Path:
+    entries = sorted(unpacked.iterdir())
     is_one_folder = len(entries) == 1 and entries[0].is_dir()
-    root = entries[0] if is_one_folder else unpacked
-    shutil.copytree(root, target, copy_function=shutil.move, dirs_exist_ok=True)
+    candidates = [*entries, unpacked] if is_one_folder else [unpacked, *entries]
+    return next((folder for folder in candidates if any(_contents(folder, [name]) for name in read)), unpacked)
+
+
+def _with_suffix_of_its_kind(archive: Path) -> Path:
+    """A shared folder's address gives a zip file without saying so."""
+    with archive.open("rb") as content:
+        is_zip = content.read(len(_ZIP_START)) == _ZIP_START
+    return archive.rename(archive.with_suffix(".zip")) if is_zip else archive
+
+
+def _changed(folder: Path, published: Published) -> list[str]:
+    """The files that do not have their expected checksum."""
+    expected = {name: checksum for name, checksum in published.sha256.items() if not name.endswith("/")}
+    return [name for name, checksum in expected.items() if cached_file_sha256(folder / name) != checksum.lower()]
+
+
+def listed(names: Sequence[str]) -> str:
+    return "all the files" if "." in names else ", ".join(names)
 
 
 def _what_to_do(method: str, setting: str, published: Published, named: Path | None, absent: list[str]) -> str:
     own = f"--set {method}.{setting}=FOLDER"
     if named:
-        lacks = "is empty or not a folder" if absent == ["."] or not named.is_dir() else f"lacks {', '.join(absent)}"
+        lacks = "is empty or not a folder" if "." in absent or not named.is_dir() else f"lacks {', '.join(absent)}"
         return f"{method}: {named} {lacks}. Name the folder that holds its {setting}: {own}"
     if published.urls:
         return f"{method} needs its {setting}. Fetch with `scsweep weights {method}`, or name a folder: {own}"
     return (
-        f"{method} needs its {setting} (licence: {published.licence}). Download {', '.join(absent)} "
+        f"{method} needs its {setting} (licence: {published.licence}). Download {listed(absent)} "
         f"from {published.page}, and name their folder: {own}"
     )
 

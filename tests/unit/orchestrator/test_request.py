@@ -76,7 +76,9 @@ def test_the_paper_preset(data, tmp_path):
     assert (list(changed.methods), changed.datasets["peaks"].recipe["n_features"]) == (["lsi"], 99)
 
 
-def test_the_scfoundry_preset(data, tmp_path):
+def test_the_scfoundry_preset(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     manifest = grid_of(data, tmp_path, preset="scfoundry", settings={"harmony.n_latent": 20})
     assert {name: m.settings["n_latent"] for name, m in manifest.methods.items()} == {
         "pca": 50,

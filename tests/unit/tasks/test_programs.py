@@ -1,7 +1,10 @@
 """Declaring programs, their keys and weights, and the files that they exchange."""
 
+import hashlib
+import io
 import json
 import shutil
+import zipfile
 from dataclasses import replace
 
 import anndata
@@ -16,6 +19,7 @@ import scsweep
 from scsweep.cohort.counts import Counts
 from scsweep.errors import DatasetError, EmbeddingError, ProgramError, UsageError
 from scsweep.methods.external.scsweep_job import Job
+from scsweep.methods.external.sources import GENE_TABLE
 from scsweep.methods.groups import BUILTIN
 from scsweep.methods.program import Program
 from scsweep.orchestrator.config.resolve import configure
@@ -95,6 +99,53 @@ def test_weights_are_fetched_only_once_their_licence_is_accepted(archive, tmp_pa
     assert (asset.on_this_node() / "tables/genes").read_bytes() == b"g"
 
 
+def test_the_size_and_checksums_are_shown_before_the_download(archive, tmp_path):
+    published = replace(PUBLISHED, sha256={"model.pt": "0" * 64}, size_mb=30_311)
+    (tmp_path / "p.py").write_text(f"from scsweep import *\np = program('p', 'true', weights={published!r})")
+    shown = cli("weights", f"{tmp_path}/p.py:p", input="").stdout
+    assert "30.3 GB" in shown and "checked for model.pt; none is known for the rest" in shown and not archive.asked
+
+
+@pytest.mark.parametrize("name", ["model.pt", "tables/", "tables/genes"])
+def test_a_download_must_have_its_expected_checksum(archive, name):
+    tables = tar_of({"v1/genes": b"g"})
+    archive.files = {"https://example.org/1": b"w", "https://example.org/tables.tar": tables}
+    with pytest.raises(DatasetError, match="it has changed"):
+        weights.fetch(replace(PUBLISHED, sha256={name: "0" * 64}), lambda *_: None)
+    assert not weights.cached_at(PUBLISHED).exists()
+    content = {"model.pt": b"w", "tables/": tables, "tables/genes": b"g"}[name]
+    right = replace(PUBLISHED, sha256={name: hashlib.sha256(content).hexdigest()})
+    assert (weights.fetch(right, lambda *_: None) / "tables/genes").read_bytes() == b"g"
+
+
+def test_a_cached_file_with_another_checksum_is_fetched_again(archive, tmp_path):
+    archive.files = {"https://example.org/1": b"w", "https://example.org/tables.tar": tar_of({"genes": b"g"})}
+    published = replace(PUBLISHED, sha256={"model.pt": hashlib.sha256(b"w").hexdigest()})
+    folder = written(weights.cached_at(published), {"model.pt": b"other", "tables/genes": b"g"})
+    with pytest.raises((UsageError, scsweep.UsageError), match="Fetch with"):
+        packed(written(tmp_path, FILES), weights=published)
+    assert packed(tmp_path, {"weights": str(folder)}, weights=published)
+    assert (weights.fetch(published, lambda *_: None) / "model.pt").read_bytes() == b"w"
+
+
+def zip_of(files):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize("pack", [tar_of, zip_of])
+@pytest.mark.parametrize("top", ["", "ckpt/"])
+def test_only_what_is_read_is_unpacked_and_needs_room(archive, monkeypatch, pack, top):
+    unread = {f"{top}code/other": b"o", f"{top}index": b"i" * 10_000, "data/demo": b"d"}
+    archive.files = {"https://example.org/h": pack({f"{top}code/model/a.py": b"a"} | unread)}
+    monkeypatch.setattr("scsweep.util.archives.most_bytes_from", lambda *_: 100)
+    published = scsweep.Published("MIT", "page", ["code/model"], {"./": "https://example.org/h"})
+    folder = weights.fetch(published, lambda *_: None)
+    assert [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()] == ["code/model/a.py"]
+
+
 def test_a_web_page_is_not_taken_for_weights(archive):
     archive.files = dict.fromkeys(PUBLISHED.urls.values(), b"<!DOCTYPE html>Sign in")
     with pytest.raises(DatasetError, match="sent a web page"):
@@ -153,4 +204,8 @@ def test_every_built_in_program_has_its_script_and_pins():
     programs = [method.function for method in BUILTIN.values() if isinstance(method.function, Program)]
     assert programs and all(program.files and program.environment for program in programs)
     assert all(program.environment.python for program in programs if program.environment.pip)
-    assert all(asset.licence and asset.page for program in programs for asset in program.assets.values())
+    assets = [asset for program in programs for asset in program.assets.values()]
+    assert all(asset.licence and asset.page for asset in assets)
+    assert not [url for asset in assets for url in asset.urls.values() if "/resolve/main/" in url]
+    with_table = [program for program in programs if "hgnc" in program.defaults]
+    assert with_table and all(GENE_TABLE in program.environment.pip_no_deps for program in with_table)
