@@ -22,8 +22,7 @@ def announce(plan: Plan, tasks: list[Task], console: Console) -> None:
         f"{len(manifest.datasets)} dataset(s) × {len(manifest.methods)} method(s) × {len(manifest.seeds)} seed(s): "
         f"{n_to_do} runs to do, {n_stored} stored, {n_skipped} not applicable"
     )
-    for name, reason in plan.configuration.left_out.items():
-        console.print(f"The preset leaves out {name}. {reason}", style="yellow")
+    announce_left_out(plan, console)
     for name, dataset in manifest.datasets.items():
         if dataset.problem:
             console.print(f"failed {name}: {dataset.problem}", style="red")
@@ -43,6 +42,11 @@ def announce(plan: Plan, tasks: list[Task], console: Console) -> None:
         console.print(f"Stored runs are kept, though this machine cannot check what they read: {names}", style="yellow")
     if plan.previous and (dropped := set(map(str, plan.previous.runs)) - set(map(str, manifest.runs))):
         console.print(f"{len(dropped)} runs of the last grid are not in this one. Name them again to get them back.")
+
+
+def announce_left_out(plan: Plan, console: Console) -> None:
+    for name, reason in plan.configuration.left_out.items():
+        console.print(f"The preset leaves out {name}. {reason}", style="yellow")
 
 
 def files_by_reason(reasons: Mapping[str, str]) -> Iterator[str]:

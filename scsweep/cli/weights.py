@@ -51,7 +51,7 @@ def _fetch_asset(console: Console, method: str, setting: str, asset: Published, 
 def _size(asset: Published) -> str:
     if asset.size_mb is None:
         return "not known until the download starts"
-    return f"{asset.size_mb} MB" if asset.size_mb < 1000 else f"{asset.size_mb / 1000:.1f} GB"
+    return f"about {asset.size_mb} MB" if asset.size_mb < 1000 else f"about {asset.size_mb / 1000:.1f} GB"
 
 
 def _checked(asset: Published) -> str:

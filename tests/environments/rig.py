@@ -1,12 +1,12 @@
 import os
 import subprocess
 import uuid
-from dataclasses import replace
 from pathlib import Path
 
 import scsweep
 from scsweep.tasks.embed.external.environments import build, variables_in
 from scsweep.tasks.embed.external.weights import fetch
+from scsweep.tasks.embed.order import shuffled_rows
 
 
 def in_environment(method, *command, **options):
@@ -19,13 +19,21 @@ def in_environment(method, *command, **options):
     return run.stdout
 
 
-def upstream_code(method):
-    """The authors' unpackaged code: $SCSWEEP_TEST_CODE/METHOD where that is set, or else from its publisher."""
+def repository(name, archive):
+    """A whole repository: $SCSWEEP_TEST_CODE/NAME where that is set, or else from its archive's address."""
     if folder := os.environ.get("SCSWEEP_TEST_CODE"):
-        return Path(folder) / method.name
-    # The whole repository, for the scripts that the method itself does not read.
-    published = method.function.assets["code"]
-    return fetch(replace(published, files=["all"], urls={"all/": published.urls["./"]}), lambda *_: None) / "all"
+        return Path(folder) / name
+    return fetch(scsweep.Published("", archive, ["whole"], {"whole/": archive}), lambda *_: None) / "whole"
+
+
+def upstream_code(method):
+    """The authors' unpackaged code, with the scripts that the method itself does not read."""
+    return repository(method.name, method.function.assets["code"].urls["./"])
+
+
+def as_given(embedding):
+    """In the order in which the program got its cells, which decides what each one draws."""
+    return embedding.iloc[shuffled_rows(len(embedding))]
 
 
 def swept(method, files, out, **settings):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scsweep.methods.external.cellplm import CELLPLM
-from tests.environments.rig import assert_ok, in_environment, swept
+from tests.environments.rig import as_given, assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments
 WRITE = """
@@ -32,14 +32,13 @@ np.save("expected.npy", z.numpy()[np.argsort(order)])
 """
 
 
-def test_it_equals_the_pipeline_and_needs_human_ids(human, mouse, worm, tmp_path):
+def test_it_equals_the_pipeline(human, mouse, worm, tmp_path):
     in_environment(CELLPLM, "python", "-c", WRITE, human, cwd=tmp_path)
     results, cells = swept(CELLPLM, [human, mouse, worm], tmp_path / "out", weights=tmp_path, chunk_cells=50)
-    assert_ok(cells, "human")
+    assert_ok(cells, "human", "mouse")
     assert cells.loc["human", "note.genes_matched_share"] == pytest.approx(0.5, abs=0.02)
-    for dataset in ("mouse", "worm"):
-        assert cells.loc[dataset, "status"] == "failed" and "vocabulary" in cells.loc[dataset, "reason"]
-    z = results.embedding("human", "cellplm")
+    assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
+    z = as_given(results.embedding("human", "cellplm"))
     in_environment(CELLPLM, "python", "-c", DIRECT, human, cells.loc["human", "seed"], *z.index, cwd=tmp_path)
     np.testing.assert_allclose(z, np.load(tmp_path / "expected.npy"), atol=1e-4)
 

@@ -42,7 +42,7 @@ def test_a_cell_is_the_projected_cls_state_of_its_ranked_genes(human, mouse, wor
     code, weights = upstream_code(LANGCELL), tmp_path / "weights"
     weights.mkdir()
     in_environment(LANGCELL, "python", "-B", "-c", WRITE, code, human, cwd=weights)
-    results, cells = swept(LANGCELL, [human, mouse, worm], tmp_path / "out", weights=weights, code=code)
+    results, cells = swept(LANGCELL, [human, mouse, worm], tmp_path / "out", weights=weights, code=code, hgnc=False)
     assert_ok(cells, "human", "mouse")
     assert (cells.loc[["human", "mouse"], "note.genes_matched"] > 10_000).all()
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]

@@ -33,7 +33,7 @@ def test_a_cell_is_the_state_after_its_binned_genes(human, mouse, worm, tmp_path
     code, weights = upstream_code(SCBERT), tmp_path / "weights"
     weights.mkdir()
     in_environment(SCBERT, "python", "-B", "-c", WRITE, code, human, cwd=weights)
-    results, cells = swept(SCBERT, [human, mouse, worm], tmp_path / "out", weights=weights, code=code)
+    results, cells = swept(SCBERT, [human, mouse, worm], tmp_path / "out", weights=weights, code=code, hgnc=False)
     assert_ok(cells, "human", "mouse")
     assert (cells.loc[["human", "mouse"], "note.genes_matched"] > 300).all()
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]

@@ -44,7 +44,7 @@ def test_a_cell_is_the_cls_state_of_its_ranked_genes(human, mouse, worm, tmp_pat
     code, weights = upstream_code(SCCELLO), tmp_path / "weights"
     weights.mkdir()
     in_environment(SCCELLO, "python", "-B", "-c", WRITE, code, human, cwd=weights)
-    results, cells = swept(SCCELLO, [human, mouse, worm], tmp_path / "out", weights=weights, code=code)
+    results, cells = swept(SCCELLO, [human, mouse, worm], tmp_path / "out", weights=weights, code=code, hgnc=False)
     assert_ok(cells, "human", "mouse")
     assert (cells.loc[["human", "mouse"], "note.genes_matched"] > 10_000).all()
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]

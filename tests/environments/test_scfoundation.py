@@ -50,32 +50,33 @@ def upstream(tmp_path_factory):
 
 
 def sweep(files, out, weights, **settings):
-    return swept(SCFOUNDATION, files, out, weights=weights, code=upstream_code(SCFOUNDATION), **settings)
+    return swept(SCFOUNDATION, files, out, weights=weights, code=upstream_code(SCFOUNDATION), hgnc=False, **settings)
 
 
-def assert_as_upstream(results, path, upstream, tgthighres, folder):
+def assert_as_upstream(results, path, upstream, folder, **settings):
     z = results.embedding(path.stem, "scfoundation").iloc[:4]
     genes = pd.read_csv(upstream / "OS_scRNA_gene_index.19264.tsv", sep="\t")["gene_name"]
     counts = anndata.read_h5ad(path)[z.index].to_df().rename(columns=str.upper)
     counts = counts.loc[:, ~counts.columns.duplicated()]
     counts.reindex(columns=genes.str.upper(), fill_value=0).to_csv(folder / "counts.csv")
-    options = ["--data_path", folder / "counts.csv", "--save_path", folder, "--tgthighres", tgthighres]
+    options = ["--data_path", folder / "counts.csv", "--save_path", folder]
+    options += [f"--{name}={value}" for name, value in settings.items()]
     in_environment(SCFOUNDATION, "python", "-c", ON_CPU, *options, cwd=upstream)
     np.testing.assert_allclose(z, np.load(next(folder.glob("*.npy"))), atol=1e-4)
 
 
-def test_it_equals_the_authors_script(upstream, human, mouse, worm, tmp_path):
+def test_it_equals_the_authors_script_with_its_defaults(upstream, human, mouse, worm, tmp_path):
     results, cells = sweep([human, mouse, worm], tmp_path / "out", upstream / "models")
     assert_ok(cells, "human", "mouse")
     assert (cells.loc[["human", "mouse"], "note.genes_matched_share"] > 0.6).all()
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
-    assert_as_upstream(results, human, upstream, "f1", tmp_path)
+    assert_as_upstream(results, human, upstream, tmp_path)
 
 
-@pytest.mark.parametrize("tgthighres", ["t4", "a0.5", "f2"])
-def test_each_kind_of_target_depth(tgthighres, upstream, mouse, tmp_path):
-    results, _ = sweep([mouse], tmp_path / "out", upstream / "models", tgthighres=tgthighres)
-    assert_as_upstream(results, mouse, upstream, tgthighres, tmp_path)
+@pytest.mark.parametrize("settings", [{"tgthighres": "f1"}, {"tgthighres": "a0.5"}, {"tgthighres": "f2", "version": "rde"}])
+def test_each_kind_of_target_depth_and_version(settings, upstream, mouse, tmp_path):
+    results, _ = sweep([mouse], tmp_path / "out", upstream / "models", **settings)
+    assert_as_upstream(results, mouse, upstream, tmp_path, **settings)
 
 
 def test_a_cell_with_no_known_gene_gets_a_row(upstream, mouse, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from scsweep.methods.external.scgpt import SCGPT, SCGPT_INTEGRATED
-from tests.environments.rig import assert_ok, in_environment, swept
+from tests.environments.rig import as_given, assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments
 WRITE = """
@@ -30,10 +30,13 @@ for name, state in {"native": native, "published": published, "lacking": lacking
     (root / name / "args.json").write_text(json.dumps(args))
 """
 EMBED = """
-import os, sys, anndata, numpy as np, torch, scgpt
+import os, sys, anndata, numpy as np, scanpy as sc, torch, scgpt
 os.sched_getaffinity = lambda _: ()
 given = np.load(sys.argv[2])
 data = anndata.AnnData(given["counts"], var={"feature_name": given["genes"]})
+if n_genes := int(sys.argv[5]):
+    sc.pp.highly_variable_genes(data, n_top_genes=n_genes, flavor="seurat_v3")
+    data = data[:, data.var["highly_variable"]].copy()
 np.random.seed(int(sys.argv[4]))
 torch.manual_seed(int(sys.argv[4]))
 data = scgpt.tasks.embed_data(data, sys.argv[1], device="cpu", use_fast_transformer=False)
@@ -94,17 +97,30 @@ def assert_species_told_apart(cells):
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
 
 
-def test_it_equals_embed_data_on_weights_that_need_no_renaming(checkpoints, human, mouse, worm, awkward, tmp_path):
-    options = {"weights": checkpoints / "published"}
+def by_embed_data(results, cells, human, checkpoints, n_genes, folder):
+    """Our embedding, and that of the authors' zero-shot tutorial on weights that need no renaming."""
+    z = as_given(results.embedding("human", "scgpt"))
+    counts = anndata.read_h5ad(human)[z.index].to_df()
+    given, expected = folder / "given.npz", folder / "expected.npy"
+    np.savez(given, counts=counts.to_numpy(np.float32), genes=counts.columns.to_numpy(str))
+    seed = cells.loc["human", "seed"]
+    in_environment(SCGPT, "python", "-c", EMBED, checkpoints / "native", given, expected, seed, n_genes)
+    return z, np.load(expected)
+
+
+def test_it_equals_the_zero_shot_tutorial(checkpoints, human, tmp_path):
+    results, cells = swept(SCGPT, [human], tmp_path / "out", weights=checkpoints / "published", hgnc=False)
+    assert_ok(cells, "human")
+    np.testing.assert_allclose(*by_embed_data(results, cells, human, checkpoints, 3000, tmp_path), atol=1e-5)
+
+
+def test_with_all_genes_it_equals_embed_data(checkpoints, human, mouse, worm, awkward, tmp_path):
+    options = {"weights": checkpoints / "published", "n_genes": 0, "hgnc": False}
     results, cells = swept(SCGPT, [human, mouse, worm, awkward], tmp_path / "out", **options)
     assert_species_told_apart(cells)
     assert anndata.read_h5ad(awkward).obs_names[0] in results.embedding("awkward", "scgpt").index
-    z = results.embedding("human", "scgpt")
-    counts = anndata.read_h5ad(human)[z.index].to_df()
-    given, expected = tmp_path / "given.npz", tmp_path / "expected.npy"
-    np.savez(given, counts=counts.to_numpy(np.float32), genes=counts.columns.to_numpy(str))
-    in_environment(SCGPT, "python", "-c", EMBED, checkpoints / "native", given, expected, cells.loc["human", "seed"])
-    np.testing.assert_allclose(z, np.load(expected), atol=1e-5)
+    assert cells.loc["human", "note.cells_cut_share"] == 1
+    np.testing.assert_allclose(*by_embed_data(results, cells, human, checkpoints, 0, tmp_path), atol=1e-5)
 
 
 @pytest.mark.parametrize("method", [SCGPT, SCGPT_INTEGRATED], ids=lambda method: method.name)

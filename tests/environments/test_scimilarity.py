@@ -29,7 +29,7 @@ np.save("expected.npy", encoder(torch.tensor(expression)).detach().numpy())
 def test_cells_are_normalised_over_the_models_genes_and_encoded(human, mouse, worm, tmp_path):
     (weights := tmp_path / "weights").mkdir()
     in_environment(SCIMILARITY, "python", "-c", WRITE_MODEL, human, cwd=weights)
-    results, cells = swept(SCIMILARITY, [human, mouse, worm], tmp_path / "out", weights=weights)
+    results, cells = swept(SCIMILARITY, [human, mouse, worm], tmp_path / "out", weights=weights, hgnc=False)
     assert_ok(cells, "human", "mouse")
     assert cells.loc["human", "note.genes_matched"] == 3000 > cells.loc["mouse", "note.genes_matched"]
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]

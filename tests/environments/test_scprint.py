@@ -37,13 +37,12 @@ np.save("expected.npy", output["cell_embs"][:, 3])
 """
 
 
-def test_a_cell_is_its_cell_type_token_and_needs_ids(human, mouse, worm, tmp_path):
+def test_a_cell_is_its_cell_type_token(human, mouse, worm, tmp_path):
     in_environment(SCPRINT, "python", "-c", WRITE, human, cwd=tmp_path)
     results, cells = swept(SCPRINT, [human, mouse, worm], tmp_path / "out", weights=tmp_path)
-    assert_ok(cells, "human")
+    assert_ok(cells, "human", "mouse")
     assert cells.loc["human", "note.genes_matched"] == 302
-    for dataset in ("mouse", "worm"):
-        assert cells.loc[dataset, "status"] == "failed" and "vocabulary" in cells.loc[dataset, "reason"]
+    assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
     expected = pd.DataFrame(np.load(tmp_path / "expected.npy"), anndata.read_h5ad(human).obs_names)
     z = results.embedding("human", "scprint")
     np.testing.assert_allclose(z, expected.loc[z.index], atol=1e-4)

@@ -35,11 +35,9 @@ def models(human, tmp_path_factory):
 
 def test_a_cell_is_the_mean_of_its_posterior(models, human, mouse, worm, tmp_path):
     results, cells = swept(SCVI_CENSUS, [human, mouse, worm], tmp_path, weights=models / "weights")
-    assert_ok(cells, "human")
+    assert_ok(cells, "human", "mouse")
     assert cells.loc["human", "note.genes_matched"] == 400
-    # The model knows its genes by Ensembl id alone, so a mouse symbol has no namesake to meet.
-    for dataset in ("mouse", "worm"):
-        assert cells.loc[dataset, "status"] == "failed" and "vocabulary" in cells.loc[dataset, "reason"]
+    assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
     z = results.embedding("human", "scvi-census")
     rows = anndata.read_h5ad(human).obs_names.get_indexer(z.index)
     np.testing.assert_allclose(z, np.load(models / "expected.npy")[rows], atol=1e-5)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from scsweep.methods.external.uce import UCE
-from tests.environments.rig import assert_ok, in_environment, swept
+from tests.environments.rig import as_given, assert_ok, in_environment, swept
 
 pytestmark = pytest.mark.environments
 WRITE_MODEL = """
@@ -56,16 +56,17 @@ def by_own_command(weights, file, cells, species):
 
 
 def test_it_gives_what_the_authors_command_gives(weights, human, mouse, worm, tmp_path):
-    results, cells = swept(UCE, [human, mouse, worm], tmp_path, weights=weights, sample_size=SAMPLE_SIZE)
+    results, cells = swept(UCE, [human, mouse, worm], tmp_path, weights=weights, sample_size=SAMPLE_SIZE, hgnc=False)
     assert_ok(cells, "human", "mouse")
-    assert cells.loc["human", "note.genes_matched"] == 3000 > cells.loc["mouse", "note.genes_matched"]
+    assert cells.loc["human", "note.genes_matched"] == 3000
     assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
-    z = results.embedding("human", "uce")
-    np.testing.assert_allclose(z, by_own_command(weights, human, z.index, "human"), atol=1e-5)
+    for species, file in {"human": human, "mouse": mouse}.items():
+        assert cells.loc[species, "note.species"] == species
+        z = as_given(results.embedding(species, "uce"))
+        np.testing.assert_allclose(z, by_own_command(weights, file, z.index, species), atol=1e-5)
 
 
-def test_another_species_has_its_own_tokens(weights, mouse, tmp_path):
-    results, cells = swept(UCE, [mouse], tmp_path, weights=weights, sample_size=SAMPLE_SIZE, species="mouse")
+def test_a_named_species_is_used_whatever_the_file(weights, mouse, tmp_path):
+    _, cells = swept(UCE, [mouse], tmp_path, weights=weights, sample_size=SAMPLE_SIZE, species="human")
     assert_ok(cells, "mouse")
-    z = results.embedding("mouse", "uce")
-    np.testing.assert_allclose(z, by_own_command(weights, mouse, z.index, "mouse"), atol=1e-5)
+    assert cells.loc["mouse", "note.species"] == "human" and cells.loc["mouse", "note.genes_matched"] > 2000

@@ -22,6 +22,7 @@ UCE = program(
         [name.rstrip("/") for name in _FIGSHARE_IDS],
         {name: f"https://ndownloader.figshare.com/files/{number}" for name, number in _FIGSHARE_IDS.items()},
         {"33l_8ep_1024t_1280.torch": "3f458726196308e171611ed28394b55865708749f82af68cfd7771d5dfee661e"},
+        size_mb=8000,  # The network is 5,686 MB, and the proteins' archive is over 2,000.
     ),
     settings={"species": "auto", "sample_size": 1024, "batch_size": 25, "hgnc": True},
     gpu=True,

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from scsweep.cohort.load import NOT_FETCHED
+from scsweep.orchestrator.announcement import announce_left_out
 from scsweep.orchestrator.planning.plan import Plan
 from scsweep.orchestrator.planning.requests import Request, first_request
 from scsweep.orchestrator.planning.tasks import Task, missing_tasks, runs_waiting
@@ -43,6 +44,7 @@ def show_plan(plan: Plan) -> None:
 
     console = plain_console()
     console.print(f"\n{len(waiting)} of {len(manifest.runs)} runs are to do. Without a GPU, all use CPUs.")
+    announce_left_out(plan, console)
     for name, dataset in manifest.datasets.items():
         if dataset.problem == NOT_FETCHED:
             console.print(f"{name} would be fetched first, and is not counted.")

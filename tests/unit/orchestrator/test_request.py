@@ -3,6 +3,8 @@ import pytest
 import scsweep
 from scsweep.orchestrator.config.sweep_file import build_sweep, parse_value
 from scsweep.orchestrator.driver import plan_sweep
+from scsweep.orchestrator.planning.requests import first_request
+from scsweep.orchestrator.planning.tasks import Task
 from tests.helpers import configured
 
 
@@ -93,6 +95,17 @@ def test_the_scfoundry_preset(data, tmp_path, monkeypatch):
     alone = grid_of(data, tmp_path, preset="scfoundry", methods=["scvi-batch"]).methods["scvi-batch"]
     assert alone == manifest.methods["scvi-batch"]
     assert alone.sees_held_out
+
+
+def test_extra_memory_adds_to_the_estimate_and_yields_to_a_stated_amount(data, tmp_path):
+    def asked(**settings):
+        sweep = build_sweep([data / "a.h5ad"], methods=["pca"], out=str(tmp_path), controls=False, settings=settings)
+        plan = plan_sweep(sweep)
+        run = plan.manifest.runs[0]
+        return first_request(plan, Task("embed", run.embed_key, run, is_first=False)).memory_gb
+
+    assert asked(extra_memory_gb=5) == asked() + 5
+    assert asked(extra_memory_gb=5, memory_gb=2) == 2
 
 
 def test_controls_join_every_grid_unless_refused(data, tmp_path):
