@@ -101,7 +101,9 @@ class Unpacker:
         """A member that stays packed takes no room on the disk, but may take time to read past."""
         self._skippable -= size
         if self._skippable < 0:
-            raise DatasetError(f"{self._name} unpacks to over {MAX_RATIO} times its size. Unpack what you need yourself.")
+            raise DatasetError(
+                f"{self._name} unpacks to over {MAX_RATIO} times its size. Unpack what you need yourself."
+            )
 
     def _copy(self, stream: AbstractContextManager[IO[bytes]], file: Path, announced: int) -> None:
         """The announced size has been counted already. A gzip file announces none."""

@@ -84,7 +84,7 @@ def our_tokens(method, data, weights, length):
     return json.loads(in_environment(method, "python", "-c", OUR_TOKENS, pattern, length, cwd=weights))
 
 
-@pytest.mark.parametrize("name", ["cellbench_3lines_2protocols", "pbmc4k_half"])
+@pytest.mark.parametrize("name", ["cellbench_3lines_2protocols", "zheng_pbmc_facs"])
 def test_the_tokens_of_real_cells_are_the_authors(name, shared, tmp_path):
     data = anndata.read_h5ad(shared / f"data/rna/{name}.h5ad")[:300].copy()
     data.write_h5ad(tmp_path / "cells.h5ad")

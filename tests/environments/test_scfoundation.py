@@ -73,7 +73,9 @@ def test_it_equals_the_authors_script_with_its_defaults(upstream, human, mouse, 
     assert_as_upstream(results, human, upstream, tmp_path)
 
 
-@pytest.mark.parametrize("settings", [{"tgthighres": "f1"}, {"tgthighres": "a0.5"}, {"tgthighres": "f2", "version": "rde"}])
+@pytest.mark.parametrize(
+    "settings", [{"tgthighres": "f1"}, {"tgthighres": "a0.5"}, {"tgthighres": "f2", "version": "rde"}]
+)
 def test_each_kind_of_target_depth_and_version(settings, upstream, mouse, tmp_path):
     results, _ = sweep([mouse], tmp_path / "out", upstream / "models", **settings)
     assert_as_upstream(results, mouse, upstream, tmp_path, **settings)

@@ -9,7 +9,7 @@ _FILES = {
     "config.json": None,
     "sentence_bert_config.json": None,
     "1_Pooling/config.json": None,
-    "model.safetensors": None,
+    "model.safetensors": "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
     "tokenizer.json": None,
     "tokenizer_config.json": None,
     "special_tokens_map.json": None,
