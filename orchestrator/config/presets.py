@@ -67,7 +67,7 @@ PRESETS = {
     ),
     "scfoundry": Preset(
         "scfoundry",
-        "scFoundry's 20 methods as it runs them, where their weights are at hand: no filters, every dataset independent",
+        "Those of scFoundry's 20 methods that are at hand, as it runs them: no filters, every dataset independent",
         (
             *((method, "rna") for method in (BUILTIN["pca"], BUILTIN["harmony"], SCVI_BATCH_OWN_GENES)),
             *((BUILTIN[name], "rna") for name in _SCFOUNDRY_PROGRAMS),

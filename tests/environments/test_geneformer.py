@@ -46,8 +46,9 @@ torch.manual_seed(0)
 model = BertForMaskedLM(BertConfig(vocab_size=int(n_tokens), hidden_size=16, intermediate_size=32, num_hidden_layers=3,
     num_attention_heads=1, hidden_act="relu", max_position_embeddings=int(length), initializer_range=0.5)).eval()
 model.save_pretrained(folder, state_dict={k: v for k, v in model.state_dict().items() if k not in lacking})
+cells = json.load(sys.stdin)
 with torch.no_grad():
-    states = [model(torch.tensor([cell]), output_hidden_states=True).hidden_states[2][0] for cell in json.load(sys.stdin)]
+    states = [model(torch.tensor([cell]), output_hidden_states=True).hidden_states[2][0] for cell in cells]
 np.savez("expected.npz", mean=[state.mean(0) for state in states], cls=[state[0] for state in states])
 """
 

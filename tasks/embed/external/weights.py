@@ -137,9 +137,10 @@ def _with_suffix_of_its_kind(archive: Path) -> Path:
 
 
 def _changed(folder: Path, published: Published) -> list[str]:
-    """The files that do not have their expected checksum."""
-    expected = {name: checksum for name, checksum in published.sha256.items() if not name.endswith("/")}
-    return [name for name, checksum in expected.items() if cached_file_sha256(folder / name) != checksum.lower()]
+    """The files that do not have their expected checksum. An archive's is checked as it arrives."""
+    expected = {name: checksum.lower() for name, checksum in published.sha256.items() if not name.endswith("/")}
+    found = {name: cached_file_sha256(folder / name) for name in expected if (folder / name).is_file()}
+    return [name for name in expected if found.get(name) != expected[name]]
 
 
 def listed(names: Sequence[str]) -> str:
