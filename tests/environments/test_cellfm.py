@@ -91,7 +91,9 @@ def test_a_cell_is_the_cls_state_of_the_mindspore_original(narrow, tmp_path):
     errors = {}
     for name, settings in {"default": {}, "port": {"network": "port"}}.items():
         results, _ = swept(CELLFM, [narrow], tmp_path / name, weights=tmp_path, code=code, hgnc=False, **settings)
-        errors[name] = np.abs(results.embedding("narrow", "cellfm").loc[expected.index].to_numpy() - expected).max(None)
+        errors[name] = np.abs(results.embedding("narrow", "cellfm").loc[expected.index].to_numpy() - expected).max(
+            axis=None
+        )
     assert errors["default"] < 1e-4 and errors["port"] > 1e-2, errors
 
 
