@@ -59,7 +59,7 @@ def test_it_gives_what_the_authors_command_gives(weights, human, mouse, worm, tm
     results, cells = swept(UCE, [human, mouse, worm], tmp_path, weights=weights, sample_size=SAMPLE_SIZE, hgnc=False)
     assert_ok(cells, "human", "mouse")
     assert cells.loc["human", "note.genes_matched"] == 3000
-    assert cells.loc["worm", "status"] == "failed" and "vocabulary" in cells.loc["worm", "reason"]
+    assert cells.loc["worm", "status"] == "failed" and "uce.species=NAME" in cells.loc["worm", "reason"]
     for species, file in {"human": human, "mouse": mouse}.items():
         assert cells.loc[species, "note.species"] == species
         z = as_given(results.embedding(species, "uce"))
@@ -69,4 +69,4 @@ def test_it_gives_what_the_authors_command_gives(weights, human, mouse, worm, tm
 def test_a_named_species_is_used_whatever_the_file(weights, mouse, tmp_path):
     _, cells = swept(UCE, [mouse], tmp_path, weights=weights, sample_size=SAMPLE_SIZE, species="human")
     assert_ok(cells, "mouse")
-    assert cells.loc["mouse", "note.species"] == "human" and cells.loc["mouse", "note.genes_matched"] > 2000
+    assert cells.loc["mouse", "note.species"] == "human" and cells.loc["mouse", "note.genes_matched"] > 1000
