@@ -37,7 +37,7 @@ def as_given(embedding):
 
 
 def swept(method, files, out, **settings):
-    """A real sweep of one method. Gives the results, and its grid cells by dataset."""
+    """A real sweep of one method. Gives the results, and its runs by dataset."""
     given = {name: str(value) if isinstance(value, Path) else value for name, value in settings.items()}
     options = {"suites": ["geometry"], "controls": False, "workers": 0, "tracking": False}
     results = scsweep.run(files, [method], out=out, settings=given, **options)
