@@ -96,7 +96,7 @@ class Job:
         columns: dict[str, int] = {}
         taken: set[int] = set()
         capitals = [symbol.upper() for symbol in symbols]
-        by_counts = np.argsort(-totals, kind="stable")
+        by_counts = np.argsort(-totals, kind="stable").tolist()
         for names, table in (
             (ids, exact),
             (symbols, exact),

@@ -49,7 +49,7 @@ def species_of(job: Job, genes: pd.DataFrame) -> str:
         for species, pattern in patterns.items():
             if genes[column].astype(str).str.fullmatch(pattern).mean() > 0.5:
                 return species
-    job.fail(
+    return job.fail(
         "The genes' ids and symbols do not show which of UCE's vocabularies to use. Name one: --set uce.species=NAME",
         unsuitable=True,
     )
