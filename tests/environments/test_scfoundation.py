@@ -83,7 +83,7 @@ def test_each_kind_of_target_depth_and_version(settings, upstream, mouse, tmp_pa
 
 def test_a_cell_with_no_known_gene_gets_a_row(upstream, mouse, tmp_path):
     data = anndata.read_h5ad(mouse)
-    counts = data.to_df()
+    counts = pd.DataFrame(data.X.toarray(), data.obs_names, data.var_names)
     counts.iloc[0] = 5 * counts.columns.str.endswith("Rik")
     anndata.AnnData(counts, data.obs).write_h5ad(tmp_path / "blank.h5ad")
     results, cells = sweep([tmp_path / "blank.h5ad"], tmp_path / "out", upstream / "models")
