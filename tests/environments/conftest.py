@@ -14,6 +14,13 @@ def own_cache():
     os.environ["XDG_CACHE_HOME"] = os.environ.get("SCSWEEP_TEST_CACHE", str(ROOT / ".cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def plain_strings():
+    """The authors' scripts write the files again, which their older anndata refuses for nullable strings."""
+    with anndata.settings.override(allow_write_nullable_strings=False):
+        yield
+
+
 def _subset(source, n_cells, target):
     data = anndata.read_h5ad(source)
     data[np.sort(np.random.default_rng(0).choice(data.n_obs, n_cells, replace=False))].write_h5ad(target)

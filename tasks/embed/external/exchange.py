@@ -27,7 +27,7 @@ def cell_names(n_cells: int) -> pd.Index:
 def write_counts(
     folder: Path, form: Format, counts: sparse.csr_matrix, features: pd.DataFrame, batches: np.ndarray | None
 ) -> None:
-    from anndata import AnnData
+    from anndata import AnnData, settings
     from anndata.utils import make_index_unique
 
     cells = pd.DataFrame(index=cell_names(counts.shape[0]))
@@ -35,7 +35,9 @@ def write_counts(
         cells["batch"] = pd.Categorical([f"batch{code}" for code in batches])
     features = features.set_axis(make_index_unique(features.index))
     if form == "h5ad":
-        AnnData(counts, cells, features).write_h5ad(folder / "counts.h5ad", convert_strings_to_categoricals=False)
+        # A program's own anndata may be older than nullable strings.
+        with settings.override(allow_write_nullable_strings=False):
+            AnnData(counts, cells, features).write_h5ad(folder / "counts.h5ad", convert_strings_to_categoricals=False)
     else:
         io.mmwrite(folder / "counts.mtx", counts.T.astype(np.int64), symmetry="general")
         cells.to_csv(folder / "cells.csv", index_label="cell")

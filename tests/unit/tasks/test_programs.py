@@ -8,6 +8,7 @@ import zipfile
 from dataclasses import replace
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -198,6 +199,15 @@ def test_genes_match_by_id_then_symbol_then_any_case(tmp_path, monkeypatch):
     found = job.matched(job.counts(), vocabulary, {"LYZ": "ENSG1"}).to_df().iloc[0]
     assert found.to_dict() == dict(zip(vocabulary, [1, 2, 3, 5, 6, 7], strict=False))
     assert json.loads((tmp_path / "notes.json").read_text())["counts_matched_share"] == 24 / 45
+
+
+def test_the_counts_have_no_nullable_strings_which_an_older_anndata_cannot_read(tmp_path):
+    features = pd.DataFrame({"symbol": ["A", "A"], "ensembl_id": ""}, ["A", "A"], dtype=object)
+    write_counts(tmp_path, "h5ad", sparse.csr_matrix(np.ones((2, 2), np.float32)), features, np.array([0, 1]))
+    encodings = set()
+    with h5py.File(tmp_path / "counts.h5ad") as file:
+        file.visititems(lambda _, element: encodings.add(element.attrs.get("encoding-type")))
+    assert "string-array" in encodings and "nullable-string-array" not in encodings
 
 
 def test_every_built_in_program_has_its_script_and_pins():
