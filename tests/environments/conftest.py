@@ -6,13 +6,19 @@ import anndata
 import numpy as np
 import pytest
 
-from scsweep.orchestrator.ray_backend.connect import connected
 from tests.helpers import ROOT
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache():
     os.environ["XDG_CACHE_HOME"] = os.environ.get("SCSWEEP_TEST_CACHE", str(ROOT / ".cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plain_strings():
+    """The authors' scripts write the files again, which their older anndata refuses for nullable strings."""
+    with anndata.settings.override(allow_write_nullable_strings=False):
+        yield
 
 
 def _subset(source, n_cells, target):
@@ -38,9 +44,3 @@ def mouse(shared, tmp_path_factory):
 def worm(shared, tmp_path_factory):
     """200 real cells whose genes no human model knows."""
     return _subset(shared / "data/rna/packer_worm_embryo.h5ad", 200, tmp_path_factory.mktemp("worm") / "worm.h5ad")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def one_ray(own_cache):
-    with connected(None, 1):
-        yield
