@@ -38,10 +38,13 @@ class Redaction:
         self._cut_folders = cut_folders
         self.restricted = {name: record for name, record in private.datasets.items() if record.restricted}
         files = {record.sha256 or record.path for record in self.restricted.values()}
+        counts = {record.counts_digest for record in self.restricted.values()} - {""}
         self.withholds_failures = {
-            name for name, record in private.datasets.items() if (record.sha256 or record.path) in files
+            name
+            for name, record in private.datasets.items()
+            if (record.sha256 or record.path) in files or record.counts_digest in counts
         }
-        """The restricted rows, and those that share a file with one: they share its failures too."""
+        """The restricted rows, and those that share a file or counts with one: they share its failures too."""
         self.dataset_names = self._name_datasets(private)
         """Real to public, with the restricted rows last."""
         self._replacements = self._find_replacements(private)

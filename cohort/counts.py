@@ -1,8 +1,9 @@
 """Checking that a matrix holds raw counts. Every value is checked."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -117,6 +118,42 @@ def as_counts(stored: Any, *, rounding: bool = False) -> sparse.csr_matrix:
         indices[begin:end] = block.indices
     tally.require_counts()
     return sparse.csr_matrix((data[: starts[-1]], indices[: starts[-1]], starts), shape=stored.shape)
+
+
+class Checksum(NamedTuple):
+    shape: tuple[int, int]
+    value: str
+
+
+def counts_checksum(stored: Any, *, rounding: bool = False, transposed: bool = False) -> Checksum:
+    """Of a matrix that `as_counts` accepts, whatever its type and layout. Only a block is held at a time.
+
+    Each cell is reduced to two sums of its counts' bits times pseudo-random weights, modulo 2⁶⁴. Sums can be taken in
+    any order, so a matrix that is stored feature by feature (`transposed`) is read in one pass too.
+    """
+    if len(getattr(stored, "shape", ())) != 2:
+        raise NotCounts("is not a matrix")
+    if getattr(stored, "format", "csr") != "csr":
+        stored = stored.tocsr()
+    n_cells, n_features = map(int, reversed(stored.shape) if transposed else stored.shape)
+    weights = np.frombuffer(hashlib.shake_128().digest(16 * n_features), "<u8").reshape(-1, 2)
+    sums = np.zeros((n_cells, 2), "<u8")
+    totals = np.zeros(n_cells)
+    tally = _Tally()
+    for first, rows in _row_blocks(stored):
+        block = _checked(rows, rounding)
+        tally.add(block, all_whole=not rounding)
+        bits = sparse.csr_matrix((block.data.view(np.uint32).astype(np.uint64), block.indices, block.indptr), rows.shape)
+        own = slice(first, first + rows.shape[0])
+        if transposed:
+            sums += bits.T @ weights[own]
+            totals += block.T @ np.ones(rows.shape[0])
+        else:
+            sums[own] = bits @ weights
+    if transposed:
+        tally.totals = [totals]
+    tally.require_counts()
+    return Checksum((n_cells, n_features), hashlib.sha256(sums.tobytes()).hexdigest())
 
 
 def _row_blocks(stored: Any) -> Iterator[tuple[int, Any]]:

@@ -25,8 +25,7 @@ def _datasets(source: Any, folder: Path, shared: Mapping[str, Any], where: str, 
         check_field_names(source, f"{where}datasets")
         return [dataset_from({**source, **shared}, folder, f"{where}datasets")]
     if not isinstance(source, str | Path):
-        hint = " Save it with write_h5ad first." if hasattr(source, "obs") else ""
-        raise UsageError(f"{where}A dataset must be a path, not {type(source).__name__}.{hint}")
+        raise UsageError(f"{where}A dataset must be a path or an AnnData, not {type(source).__name__}.")
     path = folder / Path(source).expanduser()
     # A folder called "paper" is more often a manuscript or the place of its data, and "./paper" names it.
     if isinstance(source, str) and source.lower() in NAMED:

@@ -58,25 +58,27 @@ class Placement:
         return self.workers == 0
 
 
-def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True, in_process: bool = False) -> Plan:
+def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True, in_process: bool = False, earlier: Plan | None = None) -> Plan:
     """Check the request, and bring its datasets into the cache. Writes nothing to the output."""
-    plan = make_plan(sweep, _output_store(sweep), console or Console(quiet=True), fetch=fetch, in_process=in_process)
+    console = console or Console(quiet=True)
+    plan = make_plan(sweep, _output_store(sweep), console, fetch=fetch, in_process=in_process, earlier=earlier)
     problems = {name: dataset.problem for name, dataset in plan.manifest.datasets.items()}
     if NOT_FETCHED not in problems.values():
         _require_usable(problems)
     return plan
 
 
-def run_sweep(sweep: Sweep, placement: Placement, console: Console) -> Results:
-    results = _launch(sweep, placement, console, wait_for_gpu=True)
+def run_sweep(sweep: Sweep, placement: Placement, console: Console, earlier: Plan | None = None) -> Results:
+    """What an `earlier` plan has read of the files is not read again."""
+    results = _launch(sweep, placement, console, earlier, wait_for_gpu=True)
     if waited_in_vain(results.cells()):
         console.print("No GPU came, so the methods that waited for one run on CPUs.")
-        return _launch(sweep, placement, console, wait_for_gpu=False)
+        return _launch(sweep, placement, console, earlier, wait_for_gpu=False)
     return results
 
 
-def _launch(sweep: Sweep, placement: Placement, console: Console, *, wait_for_gpu: bool) -> Results:
-    plan = plan_sweep(sweep, console, in_process=placement.in_process)
+def _launch(sweep: Sweep, placement: Placement, console: Console, earlier: Plan | None, *, wait_for_gpu: bool) -> Results:
+    plan = plan_sweep(sweep, console, in_process=placement.in_process, earlier=earlier)
     store = plan.store
     with unwinding_on_signals(), sole_driver(store) as check_lease, ExitStack() as connection:
         connect = cache(lambda: connection.enter_context(_executor(placement)))

@@ -99,7 +99,6 @@ class Needs:
 
     suites: Sequence[Suite]
     scoring: Scoring
-    obsm: Sequence[str] = ()
     all_counts: bool = False
 
 
@@ -114,9 +113,7 @@ class PreparedDataset:
 
 
 def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs: Needs) -> PreparedDataset:
-    """Read and prepare one file. The `records` share its counts and recipe, and differ at most in their columns."""
-    from scsweep.cohort.readers.h5ad import read_embeddings
-
+    """Read and prepare `source`, the first record's file. The others have its counts and recipe, in any file."""
     from .prepare.stage import prepare
 
     first = records[0]
@@ -128,7 +125,8 @@ def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs:
     cells = {}
     from_counts: dict[str, Any] = {}
     for record in records:
-        cells[record.cells_key] = read_dataset_cells(source, record).iloc[matrices.cells]
+        own_file = source if record.path == first.path else Path(record.path)
+        cells[record.cells_key] = read_dataset_cells(own_file, record).iloc[matrices.cells]
         columns = columns_of(cells[record.cells_key])
         for wanted in filter(None, (suite.from_counts for suite in needs.suites)):
             key = from_counts_key(record, wanted)
@@ -145,5 +143,5 @@ def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs:
         "features": matrices.counts.shape[1],
         "counts_from": raw.location,
     }
-    matrices = replace(matrices, stored=read_embeddings(source, needs.obsm), raw=raw if needs.all_counts else None)
+    matrices = replace(matrices, raw=raw if needs.all_counts else None)
     return PreparedDataset(matrices, cells, from_counts, summary)

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsClassifier
 
 from scsweep.analysis.stored import StoredSweep
+from scsweep.cohort.readers.content import counts_digests
 from scsweep.cohort.readers.h5ad import read_counts
 from scsweep.errors import UsageError
 from scsweep.tasks.prepare.filters import kept_cells
@@ -131,6 +132,12 @@ def _with_top_genes(
     return maps.assign(**{f"gene {gene}": column for gene, column in zip(top_genes, values.T, strict=True)})
 
 
+def _has_its_counts(path: Path, record: DatasetRecord) -> bool:
+    if not record.counts_digest:  # A sweep from before 0.3.0.
+        return file_sha256(path) == record.sha256
+    return counts_digests(path, str(record.modality), record.layer) == (record.counts_digest, record.features_digest)
+
+
 def _expression(record: DatasetRecord) -> tuple[sparse.csr_matrix, list[str]]:
     """`lognorm` of the kept cells and of all kept features, not only the selected ones; and their symbols."""
     from anndata.utils import make_index_unique
@@ -138,7 +145,7 @@ def _expression(record: DatasetRecord) -> tuple[sparse.csr_matrix, list[str]]:
     path = Path(record.path)
     recipe = Recipe(**record.recipe)
     modality = str(record.modality)
-    if not path.is_file() or file_sha256(path) != record.sha256:
+    if not path.is_file() or not _has_its_counts(path, record):
         raise UsageError(f"A case study needs the counts, and {path} has gone or changed. Run the sweep again here.")
     raw = read_counts(path, modality, record.layer)
     symbols = pd.Index(raw.feature_table()["symbol"])

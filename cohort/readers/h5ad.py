@@ -3,7 +3,7 @@
 import logging
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 import zarr
 from anndata import AnnData
+from anndata.abc import CSCDataset, CSRDataset
 from anndata.io import read_elem
 from anndata.utils import make_index_unique
 from scipy import sparse
 
 from scsweep.cohort import features
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.counts import Counts, NoCountMatrix, NotCounts, as_counts
+from scsweep.cohort.counts import Checksum, Counts, NoCountMatrix, NotCounts, as_counts, counts_checksum
 from scsweep.cohort.levels import spelling_notes, unify_spellings
 from scsweep.errors import DatasetError
 
@@ -38,14 +39,15 @@ class Parts:
 
     @classmethod
     def of(cls, data: AnnData, name: str = "The AnnData") -> Parts:
-        data = data.to_memory() if data.isbacked else data
         # From anndata 0.13 on, X is also the layer None.
         layers = {layer: values for layer, values in data.layers.items() if layer is not None}
         parts = {"obs": data.obs, "var": data.var, "obsm": data.obsm, "X": data.X, "layers": layers}
         parts |= {f"layers/{layer}": values for layer, values in layers.items()}
         if data.raw is not None:
             parts |= {"raw/X": data.raw.X, "raw/var": data.raw.var}
-        return cls(name, {key: part for key, part in parts.items() if part is not None})
+        # A backed sparse matrix is read from its group, as in a file.
+        on_disk = {key: part.group for key, part in parts.items() if isinstance(part, CSRDataset | CSCDataset)}
+        return cls(name, {key: part for key, part in (parts | on_disk).items() if part is not None})
 
 
 H5adSource = Path | Parts
@@ -101,13 +103,13 @@ def _read(node: Any) -> Any:
 
 
 class _StoredRows:
-    """A CSR matrix on disk. anndata's own class takes milliseconds to begin each slice."""
+    """A CSR matrix on disk, or a CSC one `transposed`. anndata's own class takes milliseconds to begin each slice."""
 
-    def __init__(self, group: Any) -> None:
+    def __init__(self, group: Any, *, transposed: bool = False) -> None:
         self._data = group["data"]
         self._indices = group["indices"]
         self._starts = group["indptr"][:].astype(np.int64)  # R writes doubles.
-        self.shape = tuple(map(int, group.attrs["shape"]))
+        self.shape = tuple(map(int, group.attrs["shape"]))[:: -1 if transposed else 1]
         self.nnz = self._data.shape[0]
         if len(self._starts) != self.shape[0] + 1 or (np.diff(self._starts) < 0).any() or self._starts[-1] > self.nnz:
             raise NotCounts("is damaged: its rows do not match its entries")
@@ -264,6 +266,14 @@ def read_embeddings(source: H5adSource, names: Sequence[str] | None) -> dict[str
         return embeddings
 
 
+@contextmanager
+def opened_embedding(source: H5adSource, name: str) -> Iterator[Any]:
+    """What `read_embeddings` gives, but a plain array is left on disk."""
+    with _opened(source) as file:
+        node = file["obsm"][name]
+        yield node if isinstance(node, h5py.Dataset) else read_embeddings(source, [name])[name]
+
+
 def read_counts(source: H5adSource, modality: str, layer: str | None = None) -> Counts:
     matrix, var, location = find_counts(source, layer)
     return Counts.of_modality(matrix, var, modality, location)
@@ -278,8 +288,25 @@ def find_counts(
     source: H5adSource, layer: str | None = None, *, rounding: bool = False
 ) -> tuple[sparse.csr_matrix, pd.DataFrame, str]:
     """The named layer, or the first of layers['counts'], X and raw.X to hold counts, or the one other that does."""
+    return _search(source, layer, lambda node: as_counts(_unread(node), rounding=rounding))
+
+
+def find_checksum(
+    source: H5adSource, layer: str | None = None, *, rounding: bool = False
+) -> tuple[Checksum, pd.DataFrame, str]:
+    """As `find_counts`, without holding the matrix."""
+
+    def checksum(node: Any) -> Checksum:
+        if getattr(node, "attrs", {}).get("encoding-type") == "csc_matrix":
+            return counts_checksum(_StoredRows(node, transposed=True), rounding=rounding, transposed=True)
+        return counts_checksum(_unread(node), rounding=rounding)
+
+    return _search(source, layer, checksum)
+
+
+def _search(source: H5adSource, layer: str | None, read: Callable[[Any], Any]) -> tuple[Any, pd.DataFrame, str]:
     with _opened(source) as file:
-        place, matrix = _CountSearch(source.name, file, rounding=rounding).find(layer)
+        place, matrix = _CountSearch(source.name, file, read).find(layer)
         var = _features(file, place.removesuffix("X") + "var" if place.startswith("raw") else "var")
         if matrix.shape != (len(_frame(file, "obs")), len(var)):
             raise DatasetError(f"{source.name}: {place} does not match its cells and features. Save it again.")
@@ -287,13 +314,14 @@ def find_counts(
 
 
 class _CountSearch:
-    def __init__(self, name: str, file: Any, *, rounding: bool) -> None:
+    def __init__(self, name: str, file: Any, read: Callable[[Any], Any]) -> None:
+        """`read` gives a stored matrix as counts, or their checksum, or raises `NotCounts`."""
         self._name = name
         self._file = file
-        self._rounding = rounding
+        self._read = read
         self._faults: list[str] = []
 
-    def find(self, layer: str | None) -> tuple[str, sparse.csr_matrix]:
+    def find(self, layer: str | None) -> tuple[str, Any]:
         layers = list(self._file.get("layers", ()))
         if layer is not None and layer not in layers:
             raise DatasetError(f"{self._name} has no layer '{layer}'. Choose from: {', '.join(layers) or 'none'}.")
@@ -312,9 +340,9 @@ class _CountSearch:
             )
         return found
 
-    def _holding_counts(self, places: list[str]) -> Iterator[tuple[str, sparse.csr_matrix]]:
+    def _holding_counts(self, places: list[str]) -> Iterator[tuple[str, Any]]:
         for place in places:
             try:
-                yield place, as_counts(_unread(self._file[place]), rounding=self._rounding)
+                yield place, self._read(self._file[place])
             except NotCounts as fault:
                 self._faults.append(f"{place.replace('raw/', 'raw.')} {fault}")

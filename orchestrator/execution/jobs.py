@@ -1,7 +1,7 @@
 """The three stages as jobs that an executor can run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,9 @@ class PrepareArguments:
     key: str
     records: list[DatasetRecord]
     needs: Needs
-    planned_stamp: list[int]
+    stored: dict[str, tuple[str, str]]
+    """The file and name of each entry of `obsm`, by its digest: files with the same counts may differ in these."""
+    planned_stamps: dict[str, list[int]]
 
 
 def prepare_job(context: WorkerContext, arguments: PrepareArguments, inputs: Mapping[str, Any]) -> JobResult:
@@ -50,12 +52,15 @@ def prepare_job(context: WorkerContext, arguments: PrepareArguments, inputs: Map
 
 
 def _prepare_planned_file(arguments: PrepareArguments) -> PreparedDataset:
-    path = Path(arguments.records[0].path)
-    prepared = prepare_dataset(path, arguments.records, arguments.needs)
-    # Size and modification time only: a change of owner or mode leaves the content as it was.
-    if file_stamp(path)[:2] != arguments.planned_stamp[:2]:
-        raise DatasetError(f"{path.name} is not the file that the sweep planned with: it changed. Run again.")
-    return prepared
+    from scsweep.cohort.readers.h5ad import read_embeddings
+
+    prepared = prepare_dataset(Path(arguments.records[0].path), arguments.records, arguments.needs)
+    stored = {key: read_embeddings(Path(path), [name])[name] for key, (path, name) in arguments.stored.items()}
+    for path, stamp in arguments.planned_stamps.items():
+        # Size and modification time only: a change of owner or mode leaves the content as it was.
+        if file_stamp(Path(path))[:2] != stamp[:2]:
+            raise DatasetError(f"{Path(path).name} is not the file that the sweep planned with: it changed. Run again.")
+    return replace(prepared, matrices=replace(prepared.matrices, stored=stored))
 
 
 def embed_job(context: WorkerContext, arguments: EmbedArguments, inputs: Mapping[str, Any]) -> JobResult:

@@ -42,13 +42,16 @@ class Plan:
         return not any(other.user_code for other in methods.values())
 
 
-def make_plan(sweep: Sweep, store: Store, console: Console, *, fetch: bool, in_process: bool) -> Plan:
+def make_plan(
+    sweep: Sweep, store: Store, console: Console, *, fetch: bool, in_process: bool, earlier: Plan | None = None
+) -> Plan:
+    """What an `earlier` plan has read of the files is not read again."""
     configuration = configure(sweep)
     suites = list(configuration.suites.values())
     previous = Manifest.load(store) if store.has(MANIFEST) else None
     loaded = load_showing_progress(sweep.datasets, console, fetch=fetch)
-    files = FileIndex(store, (str(item.dataset.path) for item in loaded if not item.problem))
-    datasets = dataset_records(loaded, files, configuration.recipe, suites)
+    files = FileIndex(store, (str(item.dataset.path) for item in loaded if not item.problem), earlier.files if earlier else None)
+    datasets = dataset_records(loaded, files, configuration)
     _check_obsm_names(datasets, configuration)
     grid = Grid(datasets, configuration, EmbedKeys(store, in_process=in_process))
     on_gpus = grid.best_stored_on_gpus()

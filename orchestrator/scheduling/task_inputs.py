@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -64,15 +65,21 @@ class TaskInputs:
         configuration = self._plan.configuration
         names = dict.fromkeys(manifest.runs[index].dataset for index in task.run_indices)
         records = [manifest.datasets[name] for name in names]
-        methods = [configuration.methods[later.run.method] for later in task.followers if later.stage == "embed"]
+        embedded = [later.run for later in task.followers if later.stage == "embed"]
+        methods = [configuration.methods[run.method] for run in embedded]
+        stored = {}
+        for run, method in zip(embedded, methods, strict=True):
+            if method.obsm is not None:
+                dataset = manifest.datasets[run.dataset]
+                stored[dataset.obsm_digests[method.obsm]] = (dataset.path, method.obsm)
         suites = {suite for later in task.with_descendants() for suite in later.score_keys}
         needs = Needs(
             suites=[configuration.suites[name] for name in sorted(suites)],
             scoring=configuration.scoring,
-            obsm=sorted({method.obsm for method in methods if method.obsm is not None}),
             all_counts=any(method.input == "all_counts" for method in methods),
         )
-        arguments = jobs.PrepareArguments(task.key, records, needs, self._plan.files.stamp(records[0].path))
+        stamps = {record.path: self._plan.files.stamp(record.path) for record in records}
+        arguments = jobs.PrepareArguments(task.key, records, needs, stored, stamps)
         return Job(jobs.prepare_job, arguments, attempt.request, on_driver_node=True)
 
     def _embed_job(self, attempt: Attempt) -> Job:
@@ -80,6 +87,8 @@ class TaskInputs:
         request = attempt.request
         dataset = self._plan.manifest.datasets[run.dataset]
         method = self._plan.configuration.methods[run.method]
+        if method.obsm is not None:
+            method = replace(method, obsm=dataset.obsm_digests[method.obsm])
         allowance = Allowance(request.cpus, request.usable_gpu_share, request.time_limit, self._plan.manifest.launch_id)
         batches = codes_of(self._cells(dataset.cells_key).columns, BATCH)
         arguments = jobs.EmbedArguments(run.embed_key, method, run.seed, batches, allowance)

@@ -24,11 +24,12 @@ PREPARE_LIBRARIES = ("anndata", "numba", "numpy", "pandas", "scikit-learn", "sci
 
 def prepare_key(dataset: DatasetRecord) -> str:
     code = [READER_VERSION, PREPARE_VERSION, *map(release, PREPARE_LIBRARIES)]
-    return digest("prepare", code, dataset.sha256, dataset.modality, dataset.layer, dataset.recipe)
+    content = [dataset.counts_digest, dataset.features_digest]
+    return digest("prepare", code, content, dataset.modality, dataset.recipe)
 
 
 def cells_key(dataset: DatasetRecord) -> str:
-    return digest("cells", dataset.prepare_key, dataset.column_identities(list(dataset.columns)))
+    return digest("cells", dataset.prepare_key, dataset.names_digest, dataset.column_identities(list(dataset.columns)))
 
 
 def from_counts_key(dataset: DatasetRecord, from_counts: FromCounts) -> str:
@@ -38,6 +39,8 @@ def from_counts_key(dataset: DatasetRecord, from_counts: FromCounts) -> str:
 
 def embed_key(dataset: DatasetRecord, method: PackedMethod, seed: int, *, on_gpu: bool) -> str:
     shown = dataset.column_identities([BATCH] if method.uses_batches else [])
+    if method.obsm is not None:
+        shown["obsm"] = dataset.obsm_digests[method.obsm]
     return digest("embed", dataset.prepare_key, method.name, method.identity, seed, shown, "gpu" if on_gpu else "cpu")
 
 

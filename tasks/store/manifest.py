@@ -23,6 +23,13 @@ class DatasetRecord(BaseModel):
     source: str = ""
     """What the user named."""
     sha256: str | None = None
+    counts_digest: str = ""
+    features_digest: str = ""
+    names_digest: str = ""
+    column_digests: dict[str, str] = {}
+    """By role."""
+    obsm_digests: dict[str, str] = {}
+    """Of the entries that methods read. Keys follow these five, and not the file's bytes."""
     modality: str | None = None
     study: str | None = None
     columns: dict[str, str] = {}
@@ -67,8 +74,8 @@ class DatasetRecord(BaseModel):
         return self.columns.get(BATCH)
 
     def column_identities(self, roles: list[str]) -> dict[str, str]:
-        """What stands for those roles' columns in keys, beside the file's own hash: a name, or a table's content."""
-        return {role: self.table_digests.get(column, column) for role, column in self.columns.items() if role in roles}
+        """What stands for those roles' columns in keys: their content or, where nothing is stored, their names."""
+        return {role: self.column_digests.get(role, column) for role, column in self.columns.items() if role in roles}
 
 
 class MethodRecord(BaseModel):
