@@ -25,7 +25,8 @@ PREPARE_LIBRARIES = ("anndata", "numba", "numpy", "pandas", "scikit-learn", "sci
 def prepare_key(dataset: DatasetRecord) -> str:
     code = [READER_VERSION, PREPARE_VERSION, *map(release, PREPARE_LIBRARIES)]
     content = [dataset.counts_digest, dataset.features_digest]
-    return digest("prepare", code, content, dataset.modality, dataset.recipe)
+    batches = dataset.column_identities([BATCH] if dataset.recipe.get("features_by_batch") else [])
+    return digest("prepare", code, content, dataset.modality, dataset.recipe, batches)
 
 
 def cells_key(dataset: DatasetRecord) -> str:
