@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from scsweep import hints
+
 from .summary import SweepSummary
 
 if TYPE_CHECKING:
@@ -26,6 +28,35 @@ class Results(SweepSummary):
         from .report.files import REPORT
 
         return write_report(self, Path(out).expanduser().absolute() if out else self.local_folder / REPORT, maps)
+
+    def add_to(
+        self,
+        adata: hints.AnnData,
+        methods: str | Sequence[str] | None = None,
+        *,
+        dataset: str | None = None,
+        seed: int | None = None,
+        prefix: str = "X_",
+    ) -> list[str]:
+        """Write embeddings into ``adata.obsm``, as `prefix` and the method's name, and give those keys.
+
+        By default it is the leader of `answer`, from the first seed. `dataset` is needed if the sweep has several.
+        Rows are matched by position, so barcodes may repeat. Cells that the filters dropped are NaN, and False in
+        ``adata.obs["scsweep_kept"]``.
+
+        Raises `UsageError`, and changes nothing, if the rows are not the sweep's cells in their order, or if a key
+        holds something that scsweep did not write.
+
+        Examples
+        --------
+        >>> results.add_to(adata, methods=["harmony", "scvi-batch"])
+        ['X_harmony', 'X_scvi-batch']
+        >>> adata = adata[adata.obs["scsweep_kept"]].copy()
+        >>> scanpy.pp.neighbors(adata, use_rep="X_harmony")
+        """
+        from .exporting.in_anndata import add_embeddings
+
+        return add_embeddings(self, adata, methods, dataset, seed, prefix)
 
     def interpret(
         self,

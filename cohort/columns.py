@@ -12,6 +12,11 @@ BATCH = "batch"
 DONOR = "donor"
 USUAL_COLUMNS = {LABEL: "cell_type", BATCH: "batch"}
 """The roles that every sweep looks for. A suite may read others, such as `DONOR`, whose usual column has that name."""
+LIKELY_NAMES = {
+    LABEL: re.compile(r"(?i)type|label|annot|cluster|class|line$"),
+    BATCH: re.compile(r"(?i)batch|donor|sample|librar|patient|ident$|^tech|protocol|chemistry|platform|study|dataset"),
+}
+"""Of the columns that are suggested for a role that has none."""
 
 
 def choose_columns(dataset: Dataset, available: Sequence[str], roles: Iterable[str] = ()) -> dict[str, str]:

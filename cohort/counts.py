@@ -143,7 +143,9 @@ def counts_checksum(stored: Any, *, rounding: bool = False, transposed: bool = F
     for first, rows in _row_blocks(stored):
         block = _checked(rows, rounding)
         tally.add(block, all_whole=not rounding)
-        bits = sparse.csr_matrix((block.data.view(np.uint32).astype(np.uint64), block.indices, block.indptr), rows.shape)
+        bits = sparse.csr_matrix(
+            (block.data.view(np.uint32).astype(np.uint64), block.indices, block.indptr), rows.shape
+        )
         own = slice(first, first + rows.shape[0])
         if transposed:
             sums += bits.T @ weights[own]

@@ -58,7 +58,14 @@ class Placement:
         return self.workers == 0
 
 
-def plan_sweep(sweep: Sweep, console: Console | None = None, *, fetch: bool = True, in_process: bool = False, earlier: Plan | None = None) -> Plan:
+def plan_sweep(
+    sweep: Sweep,
+    console: Console | None = None,
+    *,
+    fetch: bool = True,
+    in_process: bool = False,
+    earlier: Plan | None = None,
+) -> Plan:
     """Check the request, and bring its datasets into the cache. Writes nothing to the output."""
     console = console or Console(quiet=True)
     plan = make_plan(sweep, _output_store(sweep), console, fetch=fetch, in_process=in_process, earlier=earlier)
@@ -77,7 +84,9 @@ def run_sweep(sweep: Sweep, placement: Placement, console: Console, earlier: Pla
     return results
 
 
-def _launch(sweep: Sweep, placement: Placement, console: Console, earlier: Plan | None, *, wait_for_gpu: bool) -> Results:
+def _launch(
+    sweep: Sweep, placement: Placement, console: Console, earlier: Plan | None, *, wait_for_gpu: bool
+) -> Results:
     plan = plan_sweep(sweep, console, in_process=placement.in_process, earlier=earlier)
     store = plan.store
     with unwinding_on_signals(), sole_driver(store) as check_lease, ExitStack() as connection:
@@ -117,9 +126,7 @@ def _launch(sweep: Sweep, placement: Placement, console: Console, earlier: Plan 
 
 
 def _output_store(sweep: Sweep) -> Store:
-    if not sweep.out:
-        raise UsageError("Name a folder for the results: --out DIR.")
-    store = Store(sweep.out)
+    store = Store(sweep.required_out())
     if IN_A_RAY_JOB in os.environ and "runtime_resources" in store.local.parts:
         raise UsageError("Ray deletes a job's working folder. Give --out as an absolute path elsewhere, or a URI.")
     check_output_folder(store)

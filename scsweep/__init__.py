@@ -12,7 +12,7 @@ if not (Path(__file__).parent / "tasks").is_dir():
 
 if TYPE_CHECKING:
     from .analysis.results import Results
-    from .api import load, run, score
+    from .api import choose, load, run, score
     from .errors import NotApplicable, UsageError
     from .methods.contract import Data, method
     from .methods.program import Published, program
@@ -29,6 +29,7 @@ __all__ = [
     "Suite",
     "SuiteResult",
     "UsageError",
+    "choose",
     "load",
     "method",
     "program",
@@ -46,6 +47,7 @@ _HOMES = {
     "Suite": ".tasks.score.declaration",
     "SuiteResult": ".tasks.score.inputs",
     "UsageError": ".errors",
+    "choose": ".api",
     "load": ".api",
     "method": ".methods.contract",
     "program": ".methods.program",

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import scsweep
+from scsweep import hints
 from scsweep.errors import UsageError, require_known
 
 if TYPE_CHECKING:
@@ -14,13 +16,13 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import ArrayLike
 
-    from scsweep.analysis.results import Results
-    from scsweep.orchestrator.config.sweep_file import DataSource
+type Source = str | Path | hints.AnnData | Mapping[str, Any]
+type Methods = Iterable[str | Callable[..., Any] | Mapping[str, Any]]
 
 
 def run(
-    data: DataSource | Iterable[DataSource],
-    methods: Iterable[str | Callable[..., Any] | Mapping[str, Any]] | None = None,
+    data: Source | Iterable[Source],
+    methods: Methods | None = None,
     *,
     out: str | Path | None = None,
     preset: str | None = None,
@@ -36,14 +38,15 @@ def run(
     wait_for_nodes: float | None = None,
     progress: bool = True,
     **reading: Any,
-) -> Results:
+) -> scsweep.Results:
     """Run a grid of datasets × methods × seeds, doing only what `out` does not hold yet.
 
     Parameters
     ----------
     data
         Files, folders, accessions, URLs, named cohorts, cohort tables, mappings with a cohort table's columns,
-        or one sweep file.
+        or one sweep file. Also an AnnData with raw counts, which is named ``adata``, or a dict of them by name.
+        An AnnData is never changed.
     methods
         Names of methods or groups, ``"FILE.py:FUNCTION"``, ``"obsm:KEY"``, functions, or mappings as in a
         sweep file. By default, the ``ablation`` group with ``pca`` and ``lsi``.
@@ -89,6 +92,11 @@ def run(
         Before any work for a bad path, method or setting; or if no dataset is usable.
     OSError
         If the output cannot be written to. Finished runs are kept.
+
+    Examples
+    --------
+    >>> results = scsweep.run({"day0": a, "day7": b}, ["pca", "harmony"], batch_key="donor", out="runs/days")
+    >>> results.rank()
     """
     from scsweep.orchestrator.config.sweep_file import build_sweep
     from scsweep.orchestrator.driver import Placement, run_sweep
@@ -112,8 +120,87 @@ def run(
     return run_sweep(sweep, Placement(address, workers, wait_for_nodes), console)
 
 
-def load(folder: str | Path) -> Results:
-    """Open a stored sweep, finished or not."""
+def choose(
+    data: Source | Iterable[Source],
+    methods: Methods | None = None,
+    *,
+    out: str | Path | None = None,
+    also: Methods = (),
+    quick: bool = False,
+    seeds: Iterable[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    suites: Iterable[str] | None = None,
+    controls: bool | None = None,
+    tracking: bool | None = None,
+    tracking_uri: str | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    wait_for_nodes: float | None = None,
+    progress: bool = True,
+    **reading: Any,
+) -> scsweep.Results:
+    """Compare the methods that suit the data, and say which embedding to use. It needs no labels.
+
+    This is `run` with other defaults: candidates by modality, batches and size, at their customary widths, on genes
+    chosen within batches, with three seeds. It prints its plan first, and at the end the answer, the report's address
+    and the line that loads the winner.
+
+    Parameters
+    ----------
+    data
+        An AnnData with raw counts, a file, or anything else that `run` takes.
+    methods
+        These in place of the candidates.
+    also
+        These beside them, such as ``["obsm:X_mine", "seurat-rpca"]``.
+    quick
+        True leaves out the candidates that train a neural network.
+    seeds
+        ``[0, 1, 2]`` by default.
+    suites
+        By default those of `run`, without ``paper`` and ``geometry``.
+    out, settings, grid, controls, tracking, tracking_uri, address, workers, wait_for_nodes, progress, **reading
+        As in `run`.
+
+    Examples
+    --------
+    >>> results = scsweep.choose(adata, batch_key="sample", out="runs/choice")
+    >>> results.add_to(adata)  # The winner.
+    ['X_harmony']
+    """
+    from scsweep.choosing import closing_lines, run_choice
+    from scsweep.orchestrator.config.sweep_file import build_sweep
+    from scsweep.orchestrator.driver import Placement
+    from scsweep.util.console import plain_console
+
+    sweep = build_sweep(
+        data,
+        methods=methods,
+        out=out and str(out),
+        grid=grid,
+        seeds=seeds,
+        settings=settings,
+        suites=suites,
+        controls=controls,
+        tracking=tracking,
+        tracking_uri=tracking_uri,
+        **reading,
+    )
+    console = plain_console(stderr=True, quiet=not progress)
+    choice = run_choice(sweep, Placement(address, workers, wait_for_nodes), console, also=also, quick=quick)
+    for line in [*choice.results.answer()["text"], *closing_lines(choice)]:
+        console.print(line)
+    return choice.results
+
+
+def load(folder: str | Path) -> scsweep.Results:
+    """Open a stored sweep, finished or not.
+
+    Examples
+    --------
+    >>> scsweep.load("runs/choice").answer()
+    """
     from scsweep.analysis.results import Results
 
     return Results(folder)

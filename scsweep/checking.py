@@ -1,6 +1,5 @@
 """`scsweep check`: what a sweep would read from each dataset, and what it would drop."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from scsweep.cohort import features
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.columns import BATCH, LABEL
+from scsweep.cohort.columns import BATCH, LABEL, LIKELY_NAMES
 from scsweep.cohort.counts import Counts
 from scsweep.cohort.dataset import by_modality
 from scsweep.cohort.load import LoadedDataset
@@ -29,10 +28,6 @@ from scsweep.util.console import plain_console
 Finding = dict[str, Any]
 _ALWAYS_PRESENT = dict.fromkeys(("dataset", "modality", "cells", "features", "total_counts", "source", "error"))
 _SHOWN_AS = {LABEL: "labels", BATCH: "batches"}
-_LIKELY_NAMES = {
-    LABEL: re.compile(r"(?i)type|label|annot|cluster|class|line$"),
-    BATCH: re.compile(r"(?i)batch|donor|sample|librar|patient|ident$"),
-}
 
 
 def check_sources(sources: Sequence[str], reading: Mapping[str, Any], settings: Mapping[str, Any]) -> list[Finding]:
@@ -104,9 +99,9 @@ def _columns(path: Path, record: DatasetRecord) -> Finding:
 
 def _column_hints(record: DatasetRecord, file_columns: list[str]) -> Iterator[str]:
     table_columns = CellTable.read(Path(record.cell_table)).columns if record.cell_table else []
-    taken = {record.columns.get(role) for role in _LIKELY_NAMES}
+    taken = {record.columns.get(role) for role in LIKELY_NAMES}
     unused = [name for name in dict.fromkeys([*table_columns, *file_columns]) if name not in taken]
-    for role, pattern in _LIKELY_NAMES.items():
+    for role, pattern in LIKELY_NAMES.items():
         likely = [name for name in unused if pattern.search(name)]
         if likely and role not in record.columns:
             yield f"--{role}-key could name one of: {', '.join(likely[:5])}"

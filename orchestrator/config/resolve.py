@@ -50,7 +50,7 @@ class Configuration:
 
 def configure(sweep: Sweep) -> Configuration:
     preset = _chosen_preset(sweep)
-    defaults = preset.settings if preset else {}
+    defaults = preset.settings if preset else sweep.defaults
     settings = SettingsRouter(_with_gene_list_located(sweep))
     grid = SettingsRouter(sweep.grid)
     methods: dict[str, PackedMethod] = {}

@@ -11,9 +11,9 @@ from scsweep.cohort.options import READING_OPTIONS
 from scsweep.cohort.sources import datasets_in
 from scsweep.errors import UsageError, require_known
 from scsweep.methods.program import program
+from scsweep.tasks.store.shards import Store
 from scsweep.util.validation import validating
 
-DataSource = str | Path | Mapping[str, Any]
 Grid = dict[str, Annotated[list[Any], Field(min_length=1)]]
 _SWEEP_SUFFIXES = (".yaml", ".yml")
 
@@ -47,6 +47,22 @@ class Sweep(BaseModel):
     tracking_uri: str | None = None
     _folder: Path = PrivateAttr(default_factory=Path)
     _callers_values: list[Any] = PrivateAttr(default_factory=list)
+    _defaults: dict[str, dict[str, Any]] = PrivateAttr(default_factory=dict)
+
+    @property
+    def defaults(self) -> dict[str, dict[str, Any]]:
+        """Settings by method or stage, which any that the user gives outranks."""
+        return self._defaults
+
+    def with_defaults(self, defaults: dict[str, dict[str, Any]], **fields: Any) -> Sweep:
+        changed = self.model_copy(update=fields)
+        changed._defaults = defaults
+        return changed
+
+    def required_out(self) -> str:
+        if not self.out:
+            raise UsageError("Name a folder for the results: --out DIR.")
+        return self.out
 
     def locate(self, setting: str) -> Path:
         """The path in a setting: from the sweep file's folder, unless the caller gave it."""
@@ -59,7 +75,7 @@ class Sweep(BaseModel):
         return value if value is None else _as_list(value)
 
 
-def build_sweep(data: DataSource | Iterable[DataSource], **options: Any) -> Sweep:
+def build_sweep(data: Any, **options: Any) -> Sweep:
     """A sweep whose `datasets` are checked `Dataset`s. Options that are not None outrank a sweep file's."""
     given = {name: value for name, value in options.items() if value is not None}
     if "cell_table" in given:  # It is relative to the working folder, even beside a sweep file.
@@ -76,10 +92,19 @@ def build_sweep(data: DataSource | Iterable[DataSource], **options: Any) -> Swee
     sweep._callers_values = list(given.get("settings", {}).values())
     sweep.settings = from_file.get("settings", {}) | sweep.settings
     if sweep.methods:
-        sweep.methods = [_method_entry(entry, "methods: ", Path()) for entry in sweep.methods]
+        sweep.methods = method_entries(sweep.methods)
     reading = {name: fields[name] for name in READING_OPTIONS if name in fields}
+    if not all(isinstance(source, str | Path) for source in sources):
+        from scsweep.cohort.convert.in_memory import with_files_for_anndatas
+
+        sweep.datasets = with_files_for_anndatas(sources, str(Store(sweep.required_out()).root), reading)
     sweep.datasets = datasets_in(sweep.datasets, sweep._folder, reading, f"{file}: " if file else "")
     return sweep
+
+
+def method_entries(methods: Any) -> list[MethodEntry]:
+    """Of one method or several, as a caller names them."""
+    return [_method_entry(entry, "methods: ", Path()) for entry in _as_list(methods)]
 
 
 def parse_value(text: str) -> Any:

@@ -50,7 +50,9 @@ def make_plan(
     suites = list(configuration.suites.values())
     previous = Manifest.load(store) if store.has(MANIFEST) else None
     loaded = load_showing_progress(sweep.datasets, console, fetch=fetch)
-    files = FileIndex(store, (str(item.dataset.path) for item in loaded if not item.problem), earlier.files if earlier else None)
+    files = FileIndex(
+        store, (str(item.dataset.path) for item in loaded if not item.problem), earlier.files if earlier else None
+    )
     datasets = dataset_records(loaded, files, configuration)
     _check_obsm_names(datasets, configuration)
     grid = Grid(datasets, configuration, EmbedKeys(store, in_process=in_process))

@@ -6,7 +6,7 @@ import typer
 
 from scsweep.version import __version__
 
-from . import data_commands, result_commands, sweep_commands, tracking_commands
+from . import choice_commands, data_commands, result_commands, sweep_commands, tracking_commands
 from .wrapping import as_command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -26,6 +26,7 @@ def main(
 
 
 for _function in (
+    *choice_commands.COMMANDS,
     *sweep_commands.COMMANDS,
     *result_commands.COMMANDS,
     *tracking_commands.COMMANDS,

@@ -20,6 +20,15 @@ NoControls = Annotated[bool, Option("--no-controls", help="Leave out the control
 Workers = Annotated[
     int | None, Option(min=0, help="Tasks at a time; 0 runs them in this process, without Ray. Default: one per CPU.")
 ]
+SweepData = Annotated[list[str], Argument(help="What `check` takes, or one sweep YAML.")]
+Out = Annotated[str | None, Option(metavar="DIR", help="The results folder, or s3://BUCKET/PATH.")]
+Address = Annotated[str | None, Option(help="Join a Ray cluster: HOST:PORT or auto.")]
+WaitForNodes = Annotated[
+    float | None, Option(metavar="SECONDS", help="Expect larger nodes to join, and wait so long. Default: 900.")
+]
+TrackingUri = Annotated[str | None, Option(help="An MLflow server or database. Default: in DIR.")]
+NoTracking = Annotated[bool, Option("--no-tracking", help="Write nothing to MLflow.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Check the request and show the grid; run nothing.")]
 Csv = Annotated[str | None, Option(metavar="FILE", help="Write the full table as CSV; - for standard output.")]
 STANDARD_OUTPUT = "-"
 

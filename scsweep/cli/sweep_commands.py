@@ -11,7 +11,23 @@ from typer import Argument, Option
 
 from scsweep import api
 
-from .options import Assignments, Folder, NoControls, Suites, Workers, parse_settings, split_names
+from .options import (
+    Address,
+    Assignments,
+    DryRun,
+    Folder,
+    NoControls,
+    NoTracking,
+    Out,
+    Suites,
+    SweepData,
+    TrackingUri,
+    WaitForNodes,
+    Workers,
+    parse_settings,
+    split_names,
+)
+from .wrapping import until_stopped
 
 if TYPE_CHECKING:
     from scsweep.analysis.results import Results
@@ -22,7 +38,8 @@ def demo(out: Annotated[Path, Option(help="The results folder.")] = Path("runs/d
     from .render.ranking import show_comparison
     from .starters import write_demo
 
-    results = _run_until_stopped(write_demo(out), out=out, workers=workers)
+    with until_stopped():
+        results = api.run(write_demo(out), out=out, workers=workers)
     _show_outcome(results)
     typer.echo(f"Open the atlas: {results.report().as_uri()}")
     show_comparison(results)
@@ -40,8 +57,8 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> None:
 
 
 def run(
-    data: Annotated[list[str], Argument(help="What `check` takes, or one sweep YAML.")],
-    out: Annotated[str | None, Option(metavar="DIR", help="The results folder, or s3://BUCKET/PATH.")] = None,
+    data: SweepData,
+    out: Out = None,
     methods: Annotated[
         str | None,
         Option(metavar="A,B", help="Names, groups, FILE.py:FUNCTION or obsm:KEY. Default: ablation,pca,lsi."),
@@ -52,13 +69,11 @@ def run(
     suites: Suites = None,
     no_controls: NoControls = False,
     workers: Workers = None,
-    address: Annotated[str | None, Option(help="Join a Ray cluster: HOST:PORT or auto.")] = None,
-    wait_for_nodes: Annotated[
-        float | None, Option(metavar="SECONDS", help="Expect larger nodes to join, and wait so long. Default: 900.")
-    ] = None,
-    tracking_uri: Annotated[str | None, Option(help="An MLflow server or database. Default: in DIR.")] = None,
-    no_tracking: Annotated[bool, Option("--no-tracking", help="Write nothing to MLflow.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check the request and show the grid; run nothing.")] = False,
+    address: Address = None,
+    wait_for_nodes: WaitForNodes = None,
+    tracking_uri: TrackingUri = None,
+    no_tracking: NoTracking = False,
+    dry_run: DryRun = False,
     **reading: Any,
 ) -> None:
     """Run a sweep, or resume one: only missing or changed runs are computed."""
@@ -84,7 +99,8 @@ def run(
         return
     from .render.ranking import show_answers
 
-    results = _run_until_stopped(data, workers=workers, address=address, wait_for_nodes=wait_for_nodes, **options)
+    with until_stopped():
+        results = api.run(data, workers=workers, address=address, wait_for_nodes=wait_for_nodes, **options)
     _show_outcome(results)
     show_answers(results.answer())
     raise typer.Exit(1 if results.status()["failed"] else 0)
@@ -104,14 +120,6 @@ def status(
         typer.echo(json.dumps(results.status()))
     else:
         show_status(results, tracebacks=tracebacks, every_attempt=attempts)
-
-
-def _run_until_stopped(data: Any, **options: Any) -> Results:
-    try:
-        return api.run(data, **options)
-    except (KeyboardInterrupt, SystemExit) as stop:
-        typer.echo("Stopped. Finished runs are stored; run the same command to resume.", err=True)
-        raise SystemExit(getattr(stop, "code", 130)) from None
 
 
 def _show_outcome(results: Results) -> None:

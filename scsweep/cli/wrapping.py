@@ -2,7 +2,8 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Annotated, Any
 
@@ -43,6 +44,16 @@ def as_command(function: _Command) -> _Command:
     parameters["verbose"] = _option("verbose", bool, "Log each step on standard error.")
     command.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     return command
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Around a sweep, which Ctrl-C or a signal may end."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as stop:
+        typer.echo("Stopped. Finished runs are stored; run the same command to resume.", err=True)
+        raise SystemExit(getattr(stop, "code", 130)) from None
 
 
 def _is_unset_reading_option(name: str, value: Any) -> bool:

@@ -1,0 +1,17 @@
+"""Types for public signatures. Each is imported only when an annotation is evaluated, so that commands start quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+__all__ = ["AnnData"]
+
+_HOMES = {"AnnData": "anndata"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
