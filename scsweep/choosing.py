@@ -14,7 +14,7 @@ from scsweep.analysis.results import Results
 from scsweep.cohort.cell_table import CellTable
 from scsweep.cohort.columns import BATCH, LIKELY_NAMES
 from scsweep.cohort.readers.h5ad import read_obs
-from scsweep.methods.contract import CONTROL
+from scsweep.methods.contract import CONTROL, MODALITIES
 from scsweep.orchestrator.config import candidates
 from scsweep.orchestrator.config.sweep_file import MethodEntry, Sweep, method_entries
 from scsweep.orchestrator.driver import Placement, plan_sweep, run_sweep
@@ -66,7 +66,12 @@ def plan_choice(
     plan = plan_sweep(sweep, console, fetch=fetch, in_process=placement.in_process, earlier=survey)
 
     # An empty key says that there are no batches.
-    stated = {dataset.id for dataset in request.datasets if dataset.batch_key == ""}
+    stated = {
+        part.id
+        for dataset in request.datasets
+        for part in (dataset, *map(dataset.for_modality, MODALITIES))
+        if dataset.batch_key == ""
+    }
     unsettled = {name: record for name, record in datasets.items() if name not in stated}
     warnings = [warning for name, record in unsettled.items() for warning in _batch_warning(name, record, plan)]
     for name in datasets:

@@ -1,4 +1,4 @@
-"""Types for public signatures. Each is imported only when an annotation is evaluated, so that commands start quickly."""
+"""Types for public signatures. Each is imported when an annotation is evaluated, so that commands start quickly."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

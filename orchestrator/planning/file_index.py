@@ -1,4 +1,4 @@
-"""Each data file's outline and the digests of its content, remembered in the sweep's folder while the file is unchanged."""
+"""Each data file's outline and digests, remembered in the sweep's folder while the file is unchanged."""
 
 import json
 from collections.abc import Callable, Iterable

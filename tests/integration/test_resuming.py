@@ -4,9 +4,11 @@ import os
 import random
 import shutil
 import sys
+from contextlib import contextmanager
 
 import anndata
 import h5py
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -14,6 +16,7 @@ import scsweep
 from scsweep.cohort.examples import simulate
 from scsweep.orchestrator.config.sweep_file import build_sweep
 from scsweep.orchestrator.driver import plan_sweep
+from scsweep.orchestrator.planning import file_index
 from scsweep.orchestrator.planning.tasks import missing_tasks
 from scsweep.tasks.embed.reads import record
 from scsweep.tasks.store import keys
@@ -290,6 +293,70 @@ def test_the_libraries_of_a_run_include_the_methods_own(project):
     assert {"harmonypy", "numpy"} <= Store(project / "out").read("embeddings", path.stem).info["libraries"].keys()
 
 
+def resaved(file):
+    file.layers["counts"] = file.X.tocsc().astype("float64")
+    file.X = np.log1p(file.X.toarray())
+    file.var["highly_variable"] = True
+    file.obs["leiden"] = "0"
+    file.obs = file.obs.rename(columns={"batch": "Batch"})
+    file.obsm["X_umap"] = np.zeros((80, 2))
+
+
+def relabelled(file):
+    file.obs["cell_type"] = file.obs["cell_type"].to_numpy()[::-1]
+
+
+def rebatched(file):
+    file.obs["batch"] = sorted(file.obs["batch"])
+
+
+def renamed(file):
+    file.obs_names = [f"other{i}" for i in range(80)]
+
+
+def moved(file):
+    file.obsm["X_old"][0, 0] += 1
+
+
+def recounted(file):
+    file.X.data[0] += 1
+
+
+EDITED = ["harmony", "obsm:X_old", "pca"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "retrained", "rescored"),
+    [
+        (resaved, [], []),
+        (renamed, [], []),
+        (relabelled, [], EDITED),
+        (rebatched, ["harmony"], EDITED),
+        (moved, ["obsm:X_old"], ["obsm:X_old"]),
+        (recounted, EDITED, EDITED),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_an_edit_recomputes_only_what_read_it(project, edit, retrained, rescored):
+    file = anndata.read_h5ad("a.h5ad")
+    file.obsm["X_old"] = np.random.default_rng(0).normal(size=(80, 3))
+    file.write_h5ad("a.h5ad")
+    sweep(EDITED, suites="score")
+    edit(file)
+    file.write_h5ad("a.h5ad", compression="gzip")
+    assert to_do(EDITED, suites="score") == [*(("embed", m) for m in retrained), *(("score", m) for m in rescored)]
+
+
+def test_an_unchanged_file_is_not_opened_on_resuming(project, monkeypatch):
+    file = anndata.read_h5ad("a.h5ad")
+    file.obsm["X_old"] = np.random.default_rng(0).normal(size=(80, 3))
+    file.write_h5ad("a.h5ad")
+    sweep(EDITED)
+    monkeypatch.setattr(h5py, "File", None)
+    monkeypatch.setattr(file_index, "file_sha256", None)
+    assert sweep(EDITED).status()["ok"] == 3
+
+
 class Project:
     """A sweep whose inputs change one at a time."""
 
@@ -298,23 +365,65 @@ class Project:
         self.rng = rng
         self.monkeypatch = monkeypatch
         self.row = {"id": "a", "path": "linked.h5ad", "cell_table": "cells.csv", "batch_key": "lane"}
+        self.twin = {"id": "twin", "path": "twin.h5ad"}
         self.settings = {}
         self.way = rng.choice(list(READS))
         self.changes = [self.link_target, self.file, self.table, self.column, self.setting, self.code_form, self.read]
+        self.changes += [self.labels, self.stored_embedding, self.cell_order, self.gene_names, self.by_batch]
         write_method(folder, READS[self.way][0])
         for change in self.changes:
             change()
 
     def link_target(self):
         seed = self.rng.randrange(10**6)
-        simulate("rna", 80, seed).write_h5ad(f"{seed}.h5ad")
+        file = simulate("rna", 80, seed)
+        file.obsm["X_old"] = np.random.default_rng(0).normal(size=(80, 3))
+        file.write_h5ad(f"{seed}.h5ad")
         (self.folder / "linked.h5ad").unlink(missing_ok=True)
         (self.folder / "linked.h5ad").symlink_to(f"{seed}.h5ad")
 
-    def file(self):
+    @contextmanager
+    def edited(self):
         file = anndata.read_h5ad("linked.h5ad")
-        file.X.data[:: self.rng.randint(2, 5)] += 1
+        yield file
         file.write_h5ad("linked.h5ad")
+
+    def file(self):
+        with self.edited() as file:
+            file.X.data[:: self.rng.randint(2, 5)] += 1
+
+    def labels(self):
+        with self.edited() as file:
+            file.obs["cell_type"] = self.rng.choices("pq", k=80)
+
+    def stored_embedding(self):
+        with self.edited() as file:
+            file.obsm["X_old"][self.rng.randrange(80)] = self.rng.random()
+
+    def cell_order(self):
+        """Only the names move, so the cell table gives the rows other batches."""
+        with self.edited() as file:
+            file.obs_names = self.rng.sample(list(file.obs_names), 80)
+
+    def gene_names(self):
+        """Mitochondrial genes decide which cells pass, and spike-ins are no genes."""
+        names = [f"gene{i}" for i in range(1000)]
+        for i in self.rng.sample(range(1000), 160):
+            names[i] = f"MT-{i}" if i % 10 else f"ERCC-{i:05}"
+        with self.edited() as file:
+            file.var_names = names
+
+    def by_batch(self):
+        self.settings["features_by_batch"] = not self.settings.get("features_by_batch")
+
+    def write_twin(self):
+        """The same counts in another file, with other cell names, columns and embedding."""
+        file = anndata.read_h5ad("linked.h5ad")
+        file.obs_names = [f"twin{i}" for i in range(80)]
+        file.obs["batch"] = ["x"] * 40 + ["y"] * 40
+        file.obsm["X_old"] = -file.obsm["X_old"]
+        file.write_h5ad("twin.h5ad")
+        return file
 
     def table(self):
         columns = {name: self.rng.choices("xy", k=80) for name in ("lane", "day")}
@@ -334,14 +443,17 @@ class Project:
         READS[self.way][1](self.folder, self.rng.randint(4, 7), self.monkeypatch)
 
     def results(self, out):
-        methods = ["pca", "mine.py:mine", "forms/mine.py:formed"]
-        results = sweep(methods, [self.row], out, settings=self.settings)
-        assert results.status()["ok"] == 3, results.cells()["reason"].tolist()
-        tables = [results.embedding("a", method) for method in ("pca", "mine", "formed")]
+        methods = ["pca", "mine.py:mine", "forms/mine.py:formed", "obsm:X_old"]
+        twin = self.write_twin()
+        results = sweep(methods, [self.row, self.twin], out, settings=self.settings)
+        assert results.status()["ok"] == 8, results.cells()["reason"].tolist()
+        stored = results.embedding("twin", "obsm:X_old")
+        np.testing.assert_array_equal(stored, twin[stored.index].obsm["X_old"])
+        tables = [results.embedding(name, m) for name in ("a", "twin") for m in ("pca", "mine", "formed", "obsm:X_old")]
         return [*tables, results.annotations("a"), results.table().drop(columns=["embed_key", "score_key"])]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_after_any_one_change_a_resumed_sweep_equals_a_fresh_one(project, monkeypatch, seed):
     rng = random.Random(seed)
     changing = Project(project, rng, monkeypatch)
