@@ -376,8 +376,8 @@ class Project:
 
     def link_target(self):
         seed = self.rng.randrange(10**6)
-        file = simulate("rna", 80, seed)
-        file.obsm["X_old"] = np.random.default_rng(0).normal(size=(80, 3))
+        file = simulate("rna", 120, seed)
+        file.obsm["X_old"] = np.random.default_rng(0).normal(size=(120, 3))
         file.write_h5ad(f"{seed}.h5ad")
         (self.folder / "linked.h5ad").unlink(missing_ok=True)
         (self.folder / "linked.h5ad").symlink_to(f"{seed}.h5ad")
@@ -394,16 +394,16 @@ class Project:
 
     def labels(self):
         with self.edited() as file:
-            file.obs["cell_type"] = self.rng.choices("pq", k=80)
+            file.obs["cell_type"] = self.rng.choices("pq", k=120)
 
     def stored_embedding(self):
         with self.edited() as file:
-            file.obsm["X_old"][self.rng.randrange(80)] = self.rng.random()
+            file.obsm["X_old"][self.rng.randrange(120)] = self.rng.random()
 
     def cell_order(self):
         """Only the names move, so the cell table gives the rows other batches."""
         with self.edited() as file:
-            file.obs_names = self.rng.sample(list(file.obs_names), 80)
+            file.obs_names = self.rng.sample(list(file.obs_names), 120)
 
     def gene_names(self):
         """Mitochondrial genes decide which cells pass, and spike-ins are no genes."""
@@ -419,21 +419,22 @@ class Project:
     def write_twin(self):
         """The same counts in another file, with other cell names, columns and embedding."""
         file = anndata.read_h5ad("linked.h5ad")
-        file.obs_names = [f"twin{i}" for i in range(80)]
-        file.obs["batch"] = ["x"] * 40 + ["y"] * 40
+        file.obs_names = [f"twin{i}" for i in range(120)]
+        file.obs["batch"] = ["x"] * 60 + ["y"] * 60
         file.obsm["X_old"] = -file.obsm["X_old"]
         file.write_h5ad("twin.h5ad")
         return file
 
     def table(self):
-        columns = {name: self.rng.choices("xy", k=80) for name in ("lane", "day")}
-        pd.DataFrame(columns, pd.Index([f"cell{i}" for i in range(80)], name="cell")).to_csv("cells.csv")
+        columns = {name: self.rng.sample("xy" * 60, 120) for name in ("lane", "day")}
+        pd.DataFrame(columns, pd.Index([f"cell{i}" for i in range(120)], name="cell")).to_csv("cells.csv")
 
     def column(self):
         self.row["batch_key"] = {"lane": "day", "day": "lane"}[self.row["batch_key"]]
 
     def setting(self):
-        self.settings[self.rng.choice(["n_pcs", "pca.n_latent", "scoring_seed"])] = self.rng.randint(10, 20)
+        name = self.rng.choice(["n_pcs", "pca.n_latent", "scoring_seed"])
+        self.settings[name] = self.rng.randint(15, 20) if name == "n_pcs" else self.rng.randint(5, 15)
 
     def code_form(self):
         extra = "\ndef formed(data):\n    return data.X[:, : mine(None)] + data.batches[:, None]"
