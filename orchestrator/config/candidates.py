@@ -1,10 +1,11 @@
-"""The methods that `choose` compares. None needs a download or an environment of its own."""
+"""The methods that `choose` compares. None that it runs unasked needs a download."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from scsweep.methods.groups import BUILTIN
+from scsweep.methods.program import Program
 from scsweep.tasks.store.manifest import DatasetRecord
 
 from .sweep_file import MethodEntry
@@ -12,11 +13,8 @@ from .sweep_file import MethodEntry
 SEEDS = (0, 1, 2)
 SUITES_LEFT_OUT = ("paper", "geometry")
 """They take most of the time, and enter no answer."""
-WIDTHS = {
-    method: {"n_latent": 30}
-    for method in ("pca", "lsi", "nmf", "harmony", "combat", "scanorama", "snapatac2", "scvi-batch")
-}
-"""As Seurat, Signac and scIB use them. Other methods keep their defaults."""
+WIDTHS = {method: {"n_latent": 30} for method in ("pca", "lsi", "nmf", "harmony", "combat", "scvi-batch")}
+"""Customary in analyses, where the methods' own default of 10 follows a paper. Other methods keep their defaults."""
 _FEWEST_CELLS_TO_TRAIN = 1000
 _ANY = ("rna", "atac")
 
@@ -38,6 +36,8 @@ class Candidate:
     def why_left_out(self, datasets: list[DatasetRecord], *, quick: bool) -> str | None:
         """`datasets` are those that it suits."""
         n_cells = max(dataset.n_cells for dataset in datasets)
+        if isinstance(BUILTIN[self.method].function, Program):
+            return "it downloads an environment of its own"
         if self.is_neural and quick:
             return "a quick choice trains no neural network"
         if self.is_neural and n_cells < _FEWEST_CELLS_TO_TRAIN:
@@ -57,7 +57,7 @@ CANDIDATES = (
     Candidate("harmony", _ANY, batches=True),
     Candidate("harmony", _ANY, batches=True, name="harmony-theta4", settings={"theta": 4}),
     Candidate("combat", batches=True, most_cells=100_000),
-    Candidate("scanorama", batches=True, most_cells=100_000),
+    Candidate("scanorama", batches=True),
     Candidate("scvi", batches=False, is_neural=True),
     Candidate("scvi-batch", batches=True, is_neural=True),
 )
@@ -70,7 +70,7 @@ def pick_candidates(datasets: Iterable[DatasetRecord], *, quick: bool) -> tuple[
     left_out = {}
     for candidate in CANDIDATES:
         suited = list(filter(candidate.suits, datasets))
-        if not suited or candidate.method not in BUILTIN:
+        if not suited:
             continue
         if reason := candidate.why_left_out(suited, quick=quick):
             left_out[candidate.method] = reason

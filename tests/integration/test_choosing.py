@@ -9,7 +9,6 @@ import scsweep
 from scsweep.cli.main import app
 from scsweep.cohort.examples import simulate
 from scsweep.methods.groups import BUILTIN
-from scsweep.methods.program import Program
 from scsweep.orchestrator.config import candidates
 from scsweep.orchestrator.planning.duration import in_words
 from scsweep.tasks.store.manifest import DatasetRecord
@@ -21,19 +20,18 @@ def choose(*arguments):
     return CliRunner().invoke(app, ["choose", *map(str, arguments), *HERE])
 
 
-def test_candidates_need_no_download_or_environment():
-    assert not any(isinstance(BUILTIN[candidate.method].function, Program) for candidate in candidates.CANDIDATES)
+def test_each_width_reaches_a_method():
     assert all("n_latent" in BUILTIN[method].parameters for method in candidates.WIDTHS)
 
 
 @pytest.mark.parametrize(
     ("modality", "n_batches", "n_cells", "quick", "picked", "left_out"),
     [
-        ("rna", 2, 5000, False, "pca harmony harmony-theta4 combat scanorama scvi-batch", ""),
-        ("rna", 2, 5000, True, "pca harmony harmony-theta4 combat scanorama", "scvi-batch"),
+        ("rna", 2, 5000, False, "pca harmony harmony-theta4 combat scvi-batch", "scanorama"),
+        ("rna", 2, 5000, True, "pca harmony harmony-theta4 combat", "scanorama scvi-batch"),
         ("rna", 2, 500_000, False, "pca harmony harmony-theta4 scvi-batch", "combat scanorama"),
         ("rna", 1, 500, False, "pca pca-10 nmf", "scvi"),
-        ("atac", 3, 5000, False, "lsi snapatac2 harmony harmony-theta4", ""),
+        ("atac", 3, 5000, False, "lsi harmony harmony-theta4", "snapatac2"),
     ],
 )
 def test_candidates_follow_the_data(modality, n_batches, n_cells, quick, picked, left_out):
