@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from anndata import AnnData
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame, Series
 
-__all__ = ["AnnData"]
+__all__ = ["AnnData", "ArrayLike", "DataFrame", "Series"]
 
-_HOMES = {"AnnData": "anndata"}
+_HOMES = {"AnnData": "anndata", "ArrayLike": "numpy.typing", "DataFrame": "pandas", "Series": "pandas"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.columns import BATCH, USUAL_COLUMNS, choose_columns
+from scsweep.cohort.columns import BATCH, KEEP, USUAL_COLUMNS, choose_columns
 from scsweep.cohort.dataset import Dataset
 from scsweep.cohort.levels import spelling_notes
 from scsweep.errors import DatasetError
@@ -65,6 +65,8 @@ def resolve_dataset(
     record.notes = [note for name in columns.values() for note in spellings.get(name, ())]
     if lacks_batches:
         record.notes.append("it has no batch column, so its genes are chosen over all cells")
+    if dataset.keep_key and KEEP not in columns:
+        record.notes.append("its condition to keep is not scored, since that takes the suite 'score'")
     return record
 
 

@@ -11,16 +11,26 @@ from .suites.geometry import GEOMETRY
 from .suites.held_out import HELD_OUT
 from .suites.labels import LABELS
 from .suites.paper import PAPER
+from .suites.scib import SCIB
 from .suites.score import SCORE
 from .suites.stability import STABILITY
 
 ENTRY_POINT_GROUP = "scsweep.suites"
-BUILTIN_SUITES = (SCORE, LABELS, HELD_OUT, PAPER, GEOMETRY, STABILITY)
+BUILTIN_SUITES = (SCORE, LABELS, HELD_OUT, PAPER, GEOMETRY, STABILITY, SCIB)
 _registered = {suite.name: suite for suite in BUILTIN_SUITES}
 
 
 def register_suite(suite: Suite) -> None:
-    """Let sweeps of this process name `suite`. Registering a name again replaces that suite."""
+    """Let sweeps of this process name `suite`. Registering a name again replaces that suite.
+
+    Examples
+    --------
+    >>> def spread(inputs, settings):
+    ...     return scsweep.SuiteResult({"spread": inputs.embedding.std()})
+    >>> metric = scsweep.Metric("spread", None, "Standard deviation of all coordinates")
+    >>> scsweep.register_suite(scsweep.Suite("spread", 1, (metric,), spread))
+    >>> scsweep.score(z, suites=["spread"])
+    """
     if any(suite.name == builtin.name for builtin in BUILTIN_SUITES):
         raise UsageError(f"'{suite.name}' is a built-in suite. Give yours another name.")
     owners = {metric.name: other.name for other in _registered.values() for metric in other.metrics}
