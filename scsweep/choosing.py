@@ -148,7 +148,9 @@ def _plan_lines(plan: Plan, placement: Placement, left_out: dict[str, str]) -> I
     manifest = plan.manifest
     real = {name: method for name, method in manifest.methods.items() if method.family != CONTROL}
     tasks = missing_tasks(plan)
-    yield f"Comparing, with seeds {', '.join(map(str, manifest.seeds))}:"
+    n_controls = len(manifest.methods) - len(real)
+    controls = f" and beside {n_controls} controls that hold no biology" if n_controls else ""
+    yield f"Comparing these, with seeds {', '.join(map(str, manifest.seeds))}{controls}:"
     for name, method in real.items():
         shown = [
             f"{key}={method.settings[key]:g}" for key in ("n_latent", "theta") if _is_number(method.settings.get(key))

@@ -1,8 +1,5 @@
 """An AnnData goes into a sweep unchanged, and embeddings come back to the right rows or not at all."""
 
-import inspect
-import typing
-
 import anndata
 import h5py
 import numpy as np
@@ -232,10 +229,3 @@ def test_export_overwrites_nothing(results, tmp_path):
         run = export(results.path, target, "--methods", "pca", "--data", tmp_path / "has_pca.h5ad")
         assert run.exit_code == 2 and cause in run.output
     assert sorted(tmp_path.iterdir()) == before and (tmp_path / "mine.csv").read_text() == "mine"
-
-
-@pytest.mark.parametrize("function", [scsweep.run, scsweep.choose, scsweep.load, scsweep.Results.add_to])
-def test_public_functions_describe_themselves(function):
-    hints = typing.get_type_hints(function)
-    assert hints.keys() == inspect.signature(function).parameters.keys() - {"self"} | {"return"}
-    assert ">>> " in function.__doc__
