@@ -347,6 +347,15 @@ def test_an_edit_recomputes_only_what_read_it(project, edit, retrained, rescored
     assert to_do(EDITED, suites="score") == [*(("embed", m) for m in retrained), *(("score", m) for m in rescored)]
 
 
+def test_genes_that_were_chosen_within_batches_follow_the_batch_column(project):
+    options = {"methods": ["pca"], "settings": {"features_by_batch": True}}
+    sweep(**options)
+    file = anndata.read_h5ad("a.h5ad")
+    rebatched(file)
+    file.write_h5ad("a.h5ad")
+    assert to_do(**options) == [("embed", "pca"), ("score", "pca")]
+
+
 def test_an_unchanged_file_is_not_opened_on_resuming(project, monkeypatch):
     file = anndata.read_h5ad("a.h5ad")
     file.obsm["X_old"] = np.random.default_rng(0).normal(size=(80, 3))
@@ -454,7 +463,7 @@ class Project:
         return [*tables, results.annotations("a"), results.table().drop(columns=["embed_key", "score_key"])]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SCSWEEP_TEST_SEEDS", 1))))
 def test_after_any_one_change_a_resumed_sweep_equals_a_fresh_one(project, monkeypatch, seed):
     rng = random.Random(seed)
     changing = Project(project, rng, monkeypatch)

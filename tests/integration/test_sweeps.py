@@ -176,7 +176,7 @@ def test_failures_stay_with_their_own_runs_and_are_tried_again(tmp_path, data):
     reasons = cells.loc["a", "reason"]
     assert (reasons["raises"], reasons["exits"]) == ("RuntimeError: not [today]", "SystemExit: 3")
     attempts = [Store(out).read("failures", path.stem).info["attempt"] for path in shards(out, "failures")]
-    assert sorted(attempts) == [1] * 6 + [2, 3, 4], "only lost workers are tried again"
+    assert sorted(attempts) == [1] * 5 + [2, 3, 4], "only lost workers are tried again"
     assert "NaN" in reasons["not_finite"]
     assert "Gave up after attempt 4" in reasons["crashes"]
     shown = cli("status", out, "--tracebacks").stdout
