@@ -119,16 +119,21 @@ class PreparedDataset:
     summary: dict[str, Any]
 
 
-def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs: Needs) -> PreparedDataset:
-    """Read and prepare `source`, the first record's file. The others have its counts and recipe, in any file."""
+def prepare_counts(source: H5adSource, record: DatasetRecord, raw: Counts) -> Prepared:
     from .prepare.stage import prepare
 
+    recipe = Recipe(**record.recipe)
+    batches = codes_of(columns_of(read_dataset_cells(source, record)), BATCH) if recipe.features_by_batch else None
+    with pinned():
+        return prepare(raw, str(record.modality), recipe, batches)
+
+
+def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs: Needs) -> PreparedDataset:
+    """Read and prepare `source`, the first record's file. The others have its counts and recipe, in any file."""
     first = records[0]
     recipe = Recipe(**first.recipe)
     raw = read_dataset_counts(source, first)
-    batches = codes_of(columns_of(read_dataset_cells(source, first)), BATCH) if recipe.features_by_batch else None
-    with pinned():
-        matrices = prepare(raw, str(first.modality), recipe, batches)
+    matrices = prepare_counts(source, first, raw)
 
     cells = {}
     from_counts: dict[str, Any] = {}
