@@ -12,7 +12,7 @@ from rich.console import Console
 from scsweep.analysis.exporting.in_anndata import obsm_key
 from scsweep.analysis.results import Results
 from scsweep.cohort.cell_table import CellTable
-from scsweep.cohort.columns import BATCH, LIKELY_NAMES
+from scsweep.cohort.columns import BATCH, LABEL, LIKELY_NAMES
 from scsweep.cohort.readers.h5ad import read_obs
 from scsweep.methods.contract import CONTROL, MODALITIES
 from scsweep.orchestrator.config import candidates
@@ -117,7 +117,7 @@ def closing_lines(choice: Choice) -> Iterator[str]:
 
 def _described(record: DatasetRecord) -> str:
     batches = f"{record.n_batches} batches in '{record.batch_key}'" if record.n_batches > 1 else "one batch"
-    labels = f"labels in '{record.label_key}'" if record.label_key else "no labels"
+    labels = f"labels in '{record.label_key}'" if LABEL in record.columns else "no labels"
     return f"{record.n_cells:,} cells of {str(record.modality).upper()}, {batches}, {labels}"
 
 
@@ -129,7 +129,7 @@ def _batch_warning(name: str, record: DatasetRecord, plan: Plan) -> Iterator[str
     )
     if record.cell_table:
         levels = _likely_batches(CellTable.read(Path(record.cell_table)).rows) | levels
-    likely = [column for column in levels if column != record.label_key][:_COLUMNS_SHOWN]
+    likely = [column for column in levels if column != record.columns.get(LABEL)][:_COLUMNS_SHOWN]
     if likely:
         listed = " or ".join(f"'{column}' ({levels[column]} values)" for column in likely)
         yield (
@@ -158,9 +158,9 @@ def _plan_lines(plan: Plan, placement: Placement, left_out: dict[str, str]) -> I
         yield f"  {name:{max(map(len, real))}}  {method.description}" + (f" ({', '.join(shown)})" if shown else "")
     if any(record.recipe.get("features_by_batch") for record in manifest.datasets.values()):
         yield "Variable genes are chosen within batches."
-    for method, reason in left_out.items():
-        if method not in real:
-            yield f"{method} is left out: {reason}. --also {method} adds it."
+    for name, reason in left_out.items():
+        if name not in real:
+            yield f"{name} is left out: {reason}. --also {name} adds it."
     if not tasks:
         return
     workers = max(1, (os.process_cpu_count() or 1) if placement.workers is None else placement.workers)

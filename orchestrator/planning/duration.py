@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from scsweep.cohort.columns import LABEL
+
 from .plan import Plan
 from .tasks import Task
 
@@ -47,7 +49,7 @@ def _task_seconds(plan: Plan, task: Task) -> float:
     if task.stage == "prepare":
         return dataset.n_entries / _ENTRIES_PREPARED_PER_SECOND
     if task.stage == "score":
-        suites = [suite for suite in task.score_keys if suite != "labels" or dataset.label_key]
+        suites = [suite for suite in task.score_keys if suite != "labels" or LABEL in dataset.columns]
         seconds = sum(_SECONDS_TO_SCORE.get(suite, 0.5) for suite in suites)
         return seconds * min(dataset.n_cells, _MOST_CELLS_SCORED) / _CELLS_TIMED
     method = plan.configuration.methods[task.run.method]

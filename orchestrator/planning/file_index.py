@@ -21,6 +21,8 @@ _VERSION = f"{__version__}, reader {READER_VERSION}"
 
 
 class FileIndex:
+    _entries: dict[str, dict[str, Any]]
+
     def __init__(self, store: Files, paths: Iterable[str], earlier: FileIndex | None = None) -> None:
         self._store = store
         try:
