@@ -184,8 +184,7 @@ def choose(
     )
     console = plain_console(stderr=True, quiet=not progress)
     choice = run_choice(sweep, Placement(address, workers, wait_for_nodes), console, also=also, quick=quick)
-    for line in [*choice.results.answer()["text"], *closing_lines(choice)]:
-        console.print(line)
+    console.print(*choice.results.answer()["text"], *closing_lines(choice), sep="\n")
     return choice.results
 
 

@@ -79,8 +79,9 @@ def plan_choice(
     for warning in warnings:
         console.print(warning, style="bold yellow")
     if datasets:
-        for line in _plan_lines(plan, placement, left_out):
-            console.print(line)
+        console.print(*_plan_lines(plan, placement, left_out), sep="\n")
+    elif not request.methods:
+        console.print("The candidates are picked once the data is fetched. Until then, pca stands for them.")
     return PlannedChoice(sweep, plan, warnings)
 
 
@@ -149,8 +150,8 @@ def _plan_lines(plan: Plan, placement: Placement, left_out: dict[str, str]) -> I
     real = {name: method for name, method in manifest.methods.items() if method.family != CONTROL}
     tasks = missing_tasks(plan)
     n_controls = len(manifest.methods) - len(real)
-    controls = f" and beside {n_controls} controls that hold no biology" if n_controls else ""
-    yield f"Comparing these, with seeds {', '.join(map(str, manifest.seeds))}{controls}:"
+    controls = f" and {n_controls} controls that hold no biology" if n_controls else ""
+    yield f"Comparing these{controls}, with seeds {', '.join(map(str, manifest.seeds))}:"
     for name, method in real.items():
         shown = [
             f"{key}={method.settings[key]:g}" for key in ("n_latent", "theta") if _is_number(method.settings.get(key))

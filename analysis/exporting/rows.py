@@ -18,6 +18,8 @@ def kept_rows(source: H5adSource, dataset: str, record: DatasetRecord, kept: pd.
     The names must match in order. Where the counts are still there, they must match too. Where they are not, as after
     normalising, the names must tell the cells apart, alone or with the batch.
     """
+    if not record.n_cells:
+        raise UsageError("A sweep from release 0.1.0 did not record how many cells it read. Run it again first.")
     names = read_obs(source).index
     start = f"{source.name} does not have the rows of '{dataset}':"
     if len(names) != record.n_cells:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata.tests.helpers import assert_equal
+from scipy import sparse
 from typer.testing import CliRunner
 
 import scsweep
@@ -53,8 +54,6 @@ def with_more_cells(data):
 
 
 def as_sparse(data, layout="csr"):
-    from scipy import sparse
-
     return anndata.AnnData(sparse.csr_matrix(data.X).asformat(layout), data.obs, data.var, obsm=dict(data.obsm))
 
 
@@ -124,14 +123,22 @@ def test_what_cannot_be_taken_is_refused_before_any_work(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("form", ["as read", "normalised", "made unique", "backed"])
+def made_unique(data, path):
+    data.obs_names_make_unique()
+    return data
+
+
+LATER_FORMS = {
+    **{form: FORMS[form] for form in ("plain", "view", "backed")},
+    "normalised": lambda data, path: normalised(data),
+    "made unique": made_unique,
+}
+
+
+@pytest.mark.filterwarnings("ignore::anndata.ImplicitModificationWarning")
+@pytest.mark.parametrize("form", LATER_FORMS)
 def test_add_to_goes_by_position(results, tmp_path, form):
-    data = two_lanes()
-    if form == "made unique":
-        data.obs_names_make_unique()
-    data = {"normalised": normalised, "backed": lambda data: backed(data, tmp_path / "a.h5ad")}.get(form, lambda d: d)(
-        data
-    )
+    data = LATER_FORMS[form](two_lanes(), tmp_path / "a.h5ad")
     assert results.add_to(data, ["obsm:X_own", "pca"]) == ["X_obsm:X_own", "X_pca"]
     expected = data.obsm["X_own"].copy()
     expected[DROPPED] = np.nan

@@ -14,7 +14,7 @@ FOLDERS = {"orchestrator", "analysis", "tasks", "methods", "cohort"}
 def test_public_names():
     assert scsweep.__all__ == [
         *("Data", "Metric", "NotApplicable", "Published", "Results", "Suite", "SuiteResult", "UsageError"),
-        *("load", "method", "plot_scib_table", "program", "register_suite", "run", "scib_table", "score"),
+        *("choose", "load", "method", "plot_scib_table", "program", "register_suite", "run", "scib_table", "score"),
     ]
     assert all(getattr(scsweep, name).__doc__ for name in scsweep.__all__)
 
