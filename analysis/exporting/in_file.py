@@ -61,11 +61,14 @@ def export_embeddings(
 
 def _write_h5ad(source: Path, target: Path, embeddings: Embeddings, prefix: str) -> list[str]:
     """The file is copied and added to, so that it need not fit in memory and nothing else in it changes."""
-    if not _has_current_layout(source):
+    if not _can_be_added_to(source):
         with naming_failures(source.name):
             adata = anndata.read_h5ad(source)
         keys = put_in(adata, embeddings, prefix)
-        adata.write_h5ad(target, convert_strings_to_categoricals=False)
+        try:
+            adata.write_h5ad(target, convert_strings_to_categoricals=False)
+        except ValueError:  # It has names that only anndata's newest layout allows.
+            adata.write_h5ad(target, convert_strings_to_categoricals=False, compat="0.14")
         return keys
     shutil.copyfile(source, target)
     with h5py.File(target, "r+") as file:
@@ -84,12 +87,16 @@ def _write_h5ad(source: Path, target: Path, embeddings: Embeddings, prefix: str)
     return list(arrays)
 
 
-def _has_current_layout(path: Path) -> bool:
-    """That of anndata 0.8 and later. A file with links to others is no use either: its copy would write to those."""
+def _can_be_added_to(path: Path) -> bool:
+    """Whether those parts have the usual layout, and are not links, through which a copy would write to other files."""
+    usual_versions = {"obs": "0.2.0", "obsm": "0.1.0", "uns": "0.1.0"}
     with h5py.File(path, "r") as file:
-        links = [file.get(name, getlink=True) for name in ("obs", "obsm", "uns")]
-        is_current = file["obs"].attrs.get("encoding-version") == "0.2.0"
-        return is_current and not any(isinstance(link, h5py.ExternalLink) for link in links)
+        return all(
+            isinstance(file.get(name, getlink=True), h5py.HardLink)
+            and file[name].attrs.get("encoding-version") == version
+            for name, version in usual_versions.items()
+            if name in file
+        )
 
 
 def _write_table(source: Path, target: Path, embeddings: Embeddings) -> list[str]:

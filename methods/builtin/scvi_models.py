@@ -94,7 +94,8 @@ def _latent_means(
 
 
 def _count_model(model: str, modality: str, description: str, citation: str) -> Method:
-    declared = method(_scvi_tools, input="counts", modalities=modality, uses_batches=False, gpu=True, seconds=250)
+    seconds = 480 if modality == "rna" else 2400  # 400 epochs, on 2,000 genes or 25,000 peaks.
+    declared = method(_scvi_tools, input="counts", modalities=modality, uses_batches=False, gpu=True, seconds=seconds)
     return replace(
         declared,
         name=model.lower(),

@@ -192,10 +192,14 @@ def test_add_to_replaces_only_its_own(results):
 
 
 @pytest.mark.filterwarnings("ignore::anndata.OldFormatWarning")
-@pytest.mark.parametrize("layout", ["current", "linked"])
+@pytest.mark.parametrize("layout", ["usual", "linked", "any names"])
 def test_an_exported_file_is_the_anndata_with_its_embeddings(results, tmp_path, layout):
     source = tmp_path / "source.h5ad"
     two_lanes().write_h5ad(source)
+    if layout == "any names":
+        data = two_lanes()
+        data.obs["CD4/CD8"] = data.uns["a/b"] = 2.0
+        data.write_h5ad(source, compat="0.14")
     if layout == "linked":
         two_lanes().write_h5ad(tmp_path / "other.h5ad")
         with h5py.File(source, "r+") as file:
