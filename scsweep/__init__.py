@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .analysis.report.figures.scib_table import plot_scib_table
     from .analysis.results import Results
     from .analysis.scib_table import scib_table
-    from .api import load, run, score
+    from .api import choose, load, run, score
     from .errors import NotApplicable, UsageError
     from .methods.contract import Data, method
     from .methods.program import Published, program
@@ -31,6 +31,7 @@ __all__ = [
     "Suite",
     "SuiteResult",
     "UsageError",
+    "choose",
     "load",
     "method",
     "plot_scib_table",
@@ -50,6 +51,7 @@ _HOMES = {
     "Suite": ".tasks.score.declaration",
     "SuiteResult": ".tasks.score.inputs",
     "UsageError": ".errors",
+    "choose": ".api",
     "load": ".api",
     "method": ".methods.contract",
     "plot_scib_table": ".analysis.report.figures.scib_table",

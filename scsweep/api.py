@@ -11,12 +11,13 @@ import scsweep
 from scsweep import hints
 from scsweep.errors import UsageError, require_known
 
-type Source = str | Path | Mapping[str, Any]
+type Source = str | Path | hints.AnnData | Mapping[str, Any]
+type Methods = Iterable[str | Callable[..., Any] | Mapping[str, Any]]
 
 
 def run(
     data: Source | Iterable[Source],
-    methods: Iterable[str | Callable[..., Any] | Mapping[str, Any]] | None = None,
+    methods: Methods | None = None,
     *,
     out: str | Path | None = None,
     preset: str | None = None,
@@ -39,7 +40,8 @@ def run(
     ----------
     data
         Files, folders, accessions, URLs, named cohorts, cohort tables, mappings with a cohort table's columns,
-        or one sweep file.
+        or one sweep file. Also an AnnData with raw counts, which is named ``adata``, or a dict of them by name.
+        An AnnData is never changed.
     methods
         Names of methods or groups, ``"FILE.py:FUNCTION"``, ``"obsm:KEY"``, functions, or mappings as in a
         sweep file. By default, the ``ablation`` group with ``pca`` and ``lsi``.
@@ -88,7 +90,7 @@ def run(
 
     Examples
     --------
-    >>> results = scsweep.run("pbmc.h5ad", ["pca", "harmony"], batch_key="donor", out="runs/days")
+    >>> results = scsweep.run({"day0": a, "day7": b}, ["pca", "harmony"], batch_key="donor", out="runs/days")
     >>> results.rank()
     """
     from scsweep.orchestrator.config.sweep_file import build_sweep
@@ -111,6 +113,79 @@ def run(
     )
     console = plain_console(stderr=True, quiet=not progress)
     return run_sweep(sweep, Placement(address, workers, wait_for_nodes), console)
+
+
+def choose(
+    data: Source | Iterable[Source],
+    methods: Methods | None = None,
+    *,
+    out: str | Path | None = None,
+    also: Methods = (),
+    quick: bool = False,
+    seeds: Iterable[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    suites: Iterable[str] | None = None,
+    controls: bool | None = None,
+    tracking: bool | None = None,
+    tracking_uri: str | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    wait_for_nodes: float | None = None,
+    progress: bool = True,
+    **reading: Any,
+) -> scsweep.Results:
+    """Compare the methods that suit the data, and say which embedding to use. It needs no labels.
+
+    This is `run` with other defaults: candidates by modality, batches and size, at their customary widths, on genes
+    chosen within batches, with three seeds. It prints its plan first, and at the end the answer, the report's address
+    and the line that loads the winner.
+
+    Parameters
+    ----------
+    data
+        An AnnData with raw counts, a file, or anything else that `run` takes.
+    methods
+        These in place of the candidates.
+    also
+        These beside them, such as ``["obsm:X_mine", "seurat-rpca"]``.
+    quick
+        True leaves out the candidates that train a neural network.
+    seeds
+        ``[0, 1, 2]`` by default.
+    suites
+        By default those of `run`, without ``paper`` and ``geometry``.
+    out, settings, grid, controls, tracking, tracking_uri, address, workers, wait_for_nodes, progress, **reading
+        As in `run`.
+
+    Examples
+    --------
+    >>> results = scsweep.choose(adata, batch_key="sample", out="runs/choice")
+    >>> results.add_to(adata)  # The winner.
+    ['X_harmony']
+    """
+    from scsweep.choosing import closing_lines, run_choice
+    from scsweep.orchestrator.config.sweep_file import build_sweep
+    from scsweep.orchestrator.driver import Placement
+    from scsweep.util.console import plain_console
+
+    sweep = build_sweep(
+        data,
+        methods=methods,
+        out=out and str(out),
+        grid=grid,
+        seeds=seeds,
+        settings=settings,
+        suites=suites,
+        controls=controls,
+        tracking=tracking,
+        tracking_uri=tracking_uri,
+        **reading,
+    )
+    console = plain_console(stderr=True, quiet=not progress)
+    choice = run_choice(sweep, Placement(address, workers, wait_for_nodes), console, also=also, quick=quick)
+    console.print(*choice.results.answer()["text"], *closing_lines(choice), sep="\n")
+    return choice.results
 
 
 def load(folder: str | Path) -> scsweep.Results:

@@ -106,7 +106,6 @@ class Needs:
 
     suites: Sequence[Suite]
     scoring: Scoring
-    obsm: Sequence[str] = ()
     all_counts: bool = False
 
 
@@ -130,9 +129,7 @@ def prepare_counts(source: H5adSource, record: DatasetRecord, raw: Counts) -> Pr
 
 
 def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs: Needs) -> PreparedDataset:
-    """Read and prepare one file. The `records` share its counts and recipe, and differ at most in their columns."""
-    from scsweep.cohort.readers.h5ad import read_embeddings
-
+    """Read and prepare `source`, the first record's file. The others have its counts and recipe, in any file."""
     first = records[0]
     recipe = Recipe(**first.recipe)
     raw = read_dataset_counts(source, first)
@@ -141,7 +138,8 @@ def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs:
     cells = {}
     from_counts: dict[str, Any] = {}
     for record in records:
-        cells[record.cells_key] = read_dataset_cells(source, record).iloc[matrices.cells]
+        own_file = source if record.path == first.path else Path(record.path)
+        cells[record.cells_key] = read_dataset_cells(own_file, record).iloc[matrices.cells]
         columns = columns_of(cells[record.cells_key])
         for wanted in filter(None, (suite.from_counts for suite in needs.suites)):
             key = from_counts_key(record, wanted)
@@ -159,5 +157,5 @@ def prepare_dataset(source: H5adSource, records: Sequence[DatasetRecord], needs:
         "counts_from": raw.location,
         "selection_notes": list(matrices.notes),
     }
-    matrices = replace(matrices, stored=read_embeddings(source, needs.obsm), raw=raw if needs.all_counts else None)
+    matrices = replace(matrices, raw=raw if needs.all_counts else None)
     return PreparedDataset(matrices, cells, from_counts, summary)
