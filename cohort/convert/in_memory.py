@@ -64,11 +64,11 @@ def _save(data: AnnData, name: str, target: Path, layer: str | None, *, rounding
                 write_elem(file, "var", _storable(var))
                 write_elem(file, "obsm", _embeddings(data))
             write_elem(file, "layers", {})
-            place = "X" if layer is None else f"layers/{layer}"
+            group, key = (file, "X") if layer is None else (file["layers"], layer)
             if isinstance(counts, h5py.HLObject):
-                file.copy(counts, place)
+                group.copy(counts, key)
             else:
-                write_elem(file, place, counts)
+                write_elem(group, key, counts)
         if not (target.exists() and filecmp.cmp(partial, target, shallow=False)):
             partial.replace(target)
     finally:

@@ -93,6 +93,15 @@ def test_an_anndata_gives_what_its_file_gives_and_is_not_changed(results, tmp_pa
     assert_equal(given.to_memory(), same.to_memory(), exact=True)
 
 
+@pytest.mark.parametrize("reading", [{"layer": "umis"}, {"layer": "estimates", "round_counts": True}])
+def test_reading_options_reach_an_anndata(results, tmp_path, reading):
+    data = two_lanes()
+    data.layers.update(umis=data.X, estimates=data.X + 0.2 * (data.X > 0))
+    data.X = 2 * data.X
+    own = scsweep.run(data, ["pca"], out=tmp_path, **reading, **QUICK)
+    np.testing.assert_array_equal(own.embedding("adata", "pca"), results.embedding("lanes", "pca"))
+
+
 def test_a_dict_of_them_and_labels_added_later(tmp_path):
     a, b = simulate("rna", 60, 1), simulate("rna", 60, 2)
     labels = a.obs.pop("cell_type")
