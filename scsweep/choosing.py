@@ -166,7 +166,7 @@ def _plan_lines(plan: Plan, placement: Placement, left_out: dict[str, str]) -> I
         return
     n_rescored = sum(task.stage == "score" for task in tasks) - sum(task.stage == "embed" for task in tasks)
     if n_rescored > 0:
-        yield f"{n_rescored} embeddings are stored, and are only scored again."
+        yield f"{n_rescored} embedding(s) are stored, and are only scored again."
     workers = max(1, (os.process_cpu_count() or 1) if placement.workers is None else placement.workers)
     total = duration.in_words(duration.total_seconds(plan, tasks, workers))
     line = f"That takes {total} on {workers} CPU{'s' if workers > 1 else ''}."
