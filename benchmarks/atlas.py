@@ -23,23 +23,23 @@ from benchmarks.timing import SCSWEEP, in_new_process, pin_this_process
 from scsweep.methods.graphs.neighbour_search import nearest_neighbours
 
 
-def watched(command: list[object]) -> tuple[float, float]:
-    """Seconds, and peak GB."""
+def watched(command: list[object], kinds: tuple[str, ...] = ("Pss",)) -> tuple[float, float]:
+    """Seconds, and peak GB of those kinds of memory, as Linux names them."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             rollups = [Path(f"/proc/{p.pid}/smaps_rollup") for p in [process, *process.children(recursive=True)]]
-            peak = max(peak, sum(map(_proportional_kb, rollups)))
+            peak = max(peak, sum(_proportional_kb(rollup, kind) for rollup in rollups for kind in kinds))
         time.sleep(0.5)
     if process.returncode:
         sys.exit(f"{command} exited with {process.returncode}")
     return time.perf_counter() - start, peak * 1024 / 1e9
 
 
-def _proportional_kb(rollup: Path) -> int:
+def _proportional_kb(rollup: Path, kind: str) -> int:
     with suppress(OSError, IndexError):
-        return int(rollup.read_text().partition("\nPss:")[2].split()[0])
+        return int(rollup.read_text().partition(f"\n{kind}:")[2].split()[0])
     return 0
 
 
