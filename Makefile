@@ -2,7 +2,8 @@ PYTHON ?= python$(shell cat .python-version)
 VENV := .venv
 BIN := $(VENV)/bin
 PACKAGES := orchestrator analysis tasks methods cohort
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# Two processes on two cores are slowed by their libraries' own threads.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test test-integration test-system test-long test-environments test-unpinned lint typecheck bench gpu
 

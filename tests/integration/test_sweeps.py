@@ -63,7 +63,7 @@ def test_results_hold_what_scoring_the_embedding_gives(finished):
     assert results.status() == {"ok": 5, "failed": 0, "skipped": 1, "pending": 0}
     table = pd.read_parquet(finished / "out/results.parquet")
     assert list(table.columns[:7]) == ["dataset", "method", "seed", "metric", "value", "status", "reason"]
-    assert len(table) == 6 * (6 + 13 + 1 + 20 + 12)
+    assert len(table) == 6 * (7 + 13 + 1 + 20 + 12)
     assert set(table.query("dataset == 'peaks' and method == 'pca'")["reason"]) == {"pca does not apply to ATAC data"}
     z = results.embedding("a", "vae")
     assert list(z.index) == list(results.maps("a", "vae").index) == [f"cell{i}" for i in range(80)]
@@ -71,7 +71,7 @@ def test_results_hold_what_scoring_the_embedding_gives(finished):
     file.obsm["z"] = z
     stored = table.query("dataset == 'a' and method == 'vae'").set_index("metric")["value"]
     assert stored.equals(scsweep.score(file, controls=False)["z"][stored.index])
-    assert list(stored.index[stored.isna()]) == ["rnx"]
+    assert set(stored.index[stored.isna()]) == {"condition_kept", "rnx"}
     assert results.annotations("a")["label"].equals(
         anndata.read_h5ad(finished / "a.h5ad").obs["cell_type"].astype(object)
     )

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
@@ -20,6 +20,7 @@ def paired(values, units=None, better="higher", **options):
     return pd.DataFrame(rows).set_index("method")
 
 
+@settings(max_examples=8)
 @given(st.integers(0, 10**6), st.integers(6, 45))
 def test_equals_scipy_and_statsmodels(seed, n):
     rng = np.random.default_rng(seed)

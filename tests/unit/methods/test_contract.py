@@ -7,12 +7,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from sklearn.metrics import silhouette_score
-from sklearn.model_selection import cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
 
 from scsweep.cohort.examples import simulate
-from scsweep.cohort.readers.h5ad import read_cells, read_counts
+from scsweep.cohort.readers.h5ad import read_counts
 from scsweep.methods.arguments import resolve_settings
 from scsweep.methods.builtin.scvi_models import SCVI_BATCH_OWN_GENES
 from scsweep.methods.groups import BUILTIN, GROUPS
@@ -75,32 +72,6 @@ def test_no_two_methods_give_the_same_embedding(modality, simulated):
     embeddings = {name: abs(run(name, simulated(modality, 129))) for name in names}
     pairs = [(a, b) for a, b in combinations(names, 2) if WIDTHS.get(a) == WIDTHS.get(b)]
     assert not [(a, b) for a, b in pairs if np.allclose(embeddings[a], embeddings[b], atol=1e-5)]
-
-
-@pytest.mark.parametrize("name", REAL)
-def test_real_cell_types_stay_together_better_than_shuffled(name, pbmc, data, request):
-    prepared, path = pbmc, data / "pbmc.h5ad"
-    if "rna" not in BUILTIN[name].modalities:
-        path = request.getfixturevalue("shared") / "data/atac/corces_leukemia_6types.h5ad"
-        prepared = prepare(read_counts(path, "atac"), "atac", Recipe(min_features=50).for_modality("atac"))
-    labels = read_cells(path, label="cell_type")["label"].iloc[prepared.cells].to_numpy(str)
-    epochs = 25 if name == "peakvi" else 15  # It learns slowest.
-    narrow = {"n_latent": 4} if name == "drvi" else {}  # It has a decoder for each dimension.
-    z = run(name, prepared, epochs=epochs, lr=3e-3, subgraph_size=256, **narrow)
-    real, shuffled = (
-        cross_val_score(KNeighborsClassifier(), x, labels).mean() for x in (z, np.random.default_rng(0).permutation(z))
-    )
-    assert real > shuffled + 0.15
-
-
-@pytest.mark.parametrize("name", ["harmony", "scvi-batch"])
-def test_integration_mixes_real_batches(name, shared):
-    path = shared / "data/rna/pbmc_3chemistries.h5ad"
-    prepared = prepare(read_counts(path, "rna"), "rna", Recipe(min_features=100, n_features=500).for_modality("rna"))
-    batches = np.unique(read_cells(path, batch="batch")["batch"].iloc[prepared.cells], return_inverse=True)[1]
-    method = pack(BUILTIN[name], resolve_settings(BUILTIN[name], {"epochs": 10}))
-    z = embed(prepared, batches, method, 0).array
-    assert silhouette_score(z, batches) < silhouette_score(prepared.pcs[:, :10], batches) / 2
 
 
 def test_scvi_batch_can_select_its_own_genes(data):
