@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
@@ -61,5 +62,6 @@ def warm_ray():
     """One private Ray for a module's sweeps, which use a connection that is already open."""
     from scsweep.orchestrator.ray_backend.connect import connected
 
-    with connected(None, 2):
+    # As in a user's shell: scsweep itself must hold its workers to one thread.
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2"), connected(None, 2):
         yield
