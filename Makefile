@@ -24,8 +24,9 @@ test: install
 test-integration: install
 	$(PYTEST) tests/integration
 
+# Three at a time, since these often wait for a process to start or end.
 test-system: install
-	$(PYTEST) tests/system -m "not long"
+	$(PYTEST) --numprocesses 3 tests/system -m "not long"
 
 test-unpinned: install
 	.ci/unpinned

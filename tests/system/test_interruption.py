@@ -17,7 +17,7 @@ from tests.mlflow_runs import runs_in
 
 def arguments(data, out, step=1):
     files = [data / name for name in ("a.h5ad", "b.h5ad", "peaks.h5ad")][::step]
-    methods, seeds = (",".join(names[::step]) for names in (["couvae", "vae", "pca", "lsi"], ["0", "1"]))
+    methods, seeds = (",".join(names[::step]) for names in (["harmony", "pca", "lsi"], ["0", "1"]))
     return [
         "run",
         *map(str, files),
@@ -25,8 +25,6 @@ def arguments(data, out, step=1):
         methods,
         "--seeds",
         seeds,
-        "--set",
-        "epochs=3",
         "--no-controls",
         "--out",
         str(out),
@@ -39,7 +37,7 @@ def calm(tmp_path_factory, data):
     out = tmp_path_factory.mktemp("calm")
     run = cli(*arguments(data, out, step=-1), "--workers", "1")
     assert run.returncode == 0, run.stderr
-    assert "[18/18 done, 0 failed, " in run.stderr
+    assert "[12/12 done, 0 failed, " in run.stderr
     assert "\x1b" not in run.stderr
     return pd.read_parquet(out / "results.parquet")
 
@@ -87,7 +85,7 @@ def test_sigkill_at_any_moment_loses_and_repeats_nothing(tmp_path, data, calm):
         code, family = interrupt(data, tmp_path, signal.SIGKILL, after(moment, rng.uniform(0, 0.1)), index < 2)
         orphans += family
         assert code == -signal.SIGKILL
-        assert sum(json.loads(cli("status", tmp_path, "--json").stdout).values()) == 24
+        assert sum(json.loads(cli("status", tmp_path, "--json").stdout).values()) == 18
         now = shards(tmp_path, "embeddings") | shards(tmp_path, "scores")
         assert kept.items() <= now.items()
         kept = now
@@ -95,7 +93,7 @@ def test_sigkill_at_any_moment_loses_and_repeats_nothing(tmp_path, data, calm):
     assert kept.items() <= shards(tmp_path).items()
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "results.parquet"), calm, check_exact=True)
     parent, children = runs_in(tmp_path)
-    assert len(children) == 18
+    assert len(children) == 12
     assert {run.info.status for run in (parent, *children.values())} == {"FINISHED"}
     wait_for(lambda: all(map(gone, orphans)))
 
@@ -108,4 +106,4 @@ def test_a_signal_stops_cleanly_with_partial_results(tmp_path, data, number):
     counts = json.loads(cli("status", tmp_path, "--json").stdout)
     assert counts["pending"] > 0 == counts["failed"]
     assert pd.read_parquet(tmp_path / "results.parquet").query("metric == 'asw'")["value"].count() >= counts["ok"] > 0
-    assert "unfinished" in cli("compare", tmp_path).stdout
+    assert " pending" in cli("compare", tmp_path).stdout

@@ -98,7 +98,9 @@ def downloaded(page):
 def test_the_answer_and_the_method_pages_equal_compare(page, results):
     ranks = results.rank()
     assert f"{ranks['method'][0]} leads" in page.locator(".lead").inner_text()
-    assert [row[:2] for row in rows(page)] == [[r.method, f"{r.score:.3f}"] for r in ranks.itertuples()]
+    assert [row[:3] for row in rows(page)] == [
+        [r.method, f"{r.width:.0f}", f"{r.score:.3f}"] for r in ranks.itertuples()
+    ]
     assert "…/weights.pt" in page.locator("#failures + details").inner_text()
     page.locator("table").get_by_role("link", name="ica").click()
     shown = {
