@@ -42,6 +42,7 @@ def demo(out: Annotated[Path, Option(help="The results folder.")] = Path("runs/d
         results = api.run(write_demo(out), out=out, workers=workers)
     _show_outcome(results)
     typer.echo(f"Open the atlas: {results.report().as_uri()}")
+    typer.echo("All of the demo's datasets but the PBMCs are simulated, so its answers say nothing about real data.")
     show_comparison(results)
     raise typer.Exit(1 if results.status()["failed"] else 0)
 
