@@ -72,9 +72,7 @@ def test_results_hold_what_scoring_the_embedding_gives(finished):
     stored = table.query("dataset == 'a' and method == 'vae'").set_index("metric")["value"]
     assert stored.equals(scsweep.score(file, controls=False)["z"][stored.index])
     assert set(stored.index[stored.isna()]) == {"condition_kept", "rnx"}
-    assert results.annotations("a")["label"].equals(
-        anndata.read_h5ad(finished / "a.h5ad").obs["cell_type"].astype(object)
-    )
+    assert results.annotations("a")["label"].to_dict() == file.obs["cell_type"].to_dict()
 
 
 def test_comparisons_keep_modalities_apart(finished):
