@@ -160,11 +160,12 @@ class SweepSummary(StoredSweep):
         return [Rankings(table) for table in score_tables(manifest, results, self.units)]
 
     def _dataset_or_only(self, dataset: str | None) -> str:
-        first, *others = self.manifest.datasets
-        if dataset is None and others:
-            raise UsageError(f"This sweep has {len(others) + 1} datasets. Name one, such as '{first}'.")
-        require_known("dataset", [dataset or first], self.manifest.datasets)
-        return dataset or first
+        names = list(self.manifest.datasets)
+        if dataset is None and len(names) > 1:
+            raise UsageError(f"The sweep has {len(names)} datasets. Name one as the dataset, such as '{names[0]}'.")
+        dataset = names[0] if dataset is None else dataset
+        require_known("dataset", [dataset], names)
+        return dataset
 
     def _check_reference(self, reference: str | None) -> None:
         if reference is not None:

@@ -10,7 +10,7 @@ from anndata import AnnData
 from scsweep.analysis.summary import SweepSummary
 from scsweep.cohort.readers.content import array_digest
 from scsweep.cohort.readers.h5ad import H5adSource, Parts
-from scsweep.errors import UsageError, require_known
+from scsweep.errors import UsageError
 
 from .rows import kept_rows
 
@@ -30,15 +30,6 @@ class Embeddings:
 def obsm_key(prefix: str, method: str) -> str:
     """h5ad allows no slash in a key."""
     return f"{prefix}{method}".replace("/", "_")
-
-
-def named_dataset(sweep: SweepSummary, dataset: str | None) -> str:
-    names = list(sweep.manifest.datasets)
-    if dataset is None and len(names) > 1:
-        raise UsageError(f"The sweep has {len(names)} datasets. Name one as the dataset, such as '{names[0]}'.")
-    dataset = names[0] if dataset is None else dataset
-    require_known("dataset", [dataset], names)
-    return dataset
 
 
 def embeddings_for(
@@ -73,7 +64,7 @@ def add_embeddings(
         raise UsageError(f"add_to takes an AnnData, not {type(adata).__name__}. For a file, use `scsweep export`.")
     if adata.is_view and adata.isbacked:
         raise UsageError("A view of a backed AnnData cannot be written to. Load it first, with adata.to_memory().")
-    embeddings = embeddings_for(sweep, Parts.of(adata), methods, named_dataset(sweep, dataset), seed)
+    embeddings = embeddings_for(sweep, Parts.of(adata), methods, sweep._dataset_or_only(dataset), seed)
     return put_in(adata, embeddings, prefix)
 
 

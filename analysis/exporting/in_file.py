@@ -17,7 +17,7 @@ from scsweep.errors import UsageError
 from scsweep.util.atomic import replacing
 from scsweep.util.spreadsheets import as_text
 
-from .in_anndata import KEPT, PROVENANCE, Embeddings, embeddings_for, entries_to_write, named_dataset, put_in
+from .in_anndata import KEPT, PROVENANCE, Embeddings, embeddings_for, entries_to_write, put_in
 
 
 class Exported(NamedTuple):
@@ -45,7 +45,7 @@ def export_embeddings(
         raise UsageError(f"{target} exists, and export overwrites nothing. Give another name, or delete it.")
     if not target.parent.is_dir():
         raise UsageError(f"There is no folder {target.parent}. Create it first.")
-    dataset = named_dataset(sweep, dataset)
+    dataset = sweep._dataset_or_only(dataset)
     source = data or Path(sweep.manifest.datasets[dataset].path)
     if not source.is_file():
         raise UsageError(f"File not found: {source}. Name the dataset's h5ad file with --data.")

@@ -317,7 +317,7 @@ def find_checksum(
     """As `find_counts`, without holding the matrix."""
 
     def checksum(node: Any) -> Checksum:
-        if getattr(node, "attrs", {}).get("encoding-type") == "csc_matrix":
+        if _encoding(node)[0] == "csc_matrix":
             return counts_checksum(_StoredRows(node, transposed=True), rounding=rounding, transposed=True)
         return counts_checksum(_unread(node), rounding=rounding)
 
